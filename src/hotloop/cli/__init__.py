@@ -1,0 +1,29 @@
+"""The command line. Each command's file parses, calls and prints; it imports its heavy parts when it runs."""
+
+import io
+import sys
+
+import typer
+
+from hotloop.cli.train import train
+from hotloop.errors import HotloopError
+from hotloop.text import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(train)
+
+
+@app.callback()
+def _options() -> None:
+    """Find out why reinforcement-learning training is slow, and make it fast."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        app(prog_name="hotloop")
+    except HotloopError as error:
+        print(f"hotloop: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
