@@ -1,0 +1,130 @@
+"""The libraries that read and write files in native code, apart from TensorFlow."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from hotloop_recorder.guard import audit
+from hotloop_recorder.guard.native import Choose, Paths, Translate, argument, redirect, translating
+from hotloop_recorder.guard.overlay import Overlay
+from hotloop_recorder.imports import when_imported
+from hotloop_recorder.patching import replace
+
+
+def install(overlay: Overlay) -> None:
+    paths = Paths(overlay)
+    for module, patch in {
+        "torch": _torch,
+        "h5py._hl.files": _h5py,
+        "cv2": _opencv,
+        "safetensors": _safetensors,
+        "pygame.image": _pygame,
+        "ale_py": _ale,
+        "_sqlite3": _sqlite,
+        "sqlite3": _sqlite,
+        "sqlite3.dbapi2": _sqlite,
+        "_gdbm": _dbm,
+        "_dbm": _dbm,
+    }.items():
+        when_imported(module, functools.partial(patch, paths))
+
+
+def _torch(paths: Paths, torch: Any) -> None:
+    native = torch._C
+    redirect(native.PyTorchFileWriter, "__init__", 1, "", paths.overwrite)
+    redirect(native.PyTorchFileReader, "__init__", 1, "", paths.read)
+    for owner in (native.ScriptModule, native.ScriptFunction):
+        redirect(owner, "save", 1, "filename", paths.overwrite)
+    redirect(native.ScriptModule, "_save_for_mobile", 1, "filename", paths.overwrite)
+    redirect(native, "import_ir_module", 1, "", paths.read)
+    redirect(native, "_load_for_lite_interpreter", 0, "", paths.read)
+    redirect(getattr(native._autograd, "_ProfilerResult", None), "save", 1, "", paths.overwrite)
+
+    def by_sharing(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
+        return paths.update if argument(args, kwargs, 1, "shared", False) else paths.read
+
+    replace(torch, "from_file", translating(0, "filename", by_sharing))
+    storage = getattr(torch, "UntypedStorage", None)
+    if storage is not None:
+        storage.from_file = staticmethod(translating(0, "filename", by_sharing)(storage.from_file))
+
+
+def _by_mode(paths: Paths, position: int, keyword: str, *, reads: Any, overwrites: Any) -> Choose:
+    def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
+        mode = argument(args, kwargs, position, keyword, reads)
+        return paths.read if mode == reads else paths.overwrite if mode == overwrites else paths.update
+
+    return choose
+
+
+def _h5py(paths: Paths, files: Any) -> None:
+    by_mode = _by_mode(paths, 1, "mode", reads="r", overwrites="w")
+
+    def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
+        access = argument(args, kwargs, 3, "fapl", None)
+        is_open_file = access is not None and access.get_driver() == files.h5fd.fileobj_driver
+        return str if is_open_file else by_mode(args, kwargs)  # an open file's "name" is only a label
+
+    replace(files, "make_fid", translating(0, "name", choose))
+
+
+def _opencv(paths: Paths, cv2: Any) -> None:
+    for name in ("imwrite", "imwritemulti", "imwriteanimation", "imwriteWithMetadata"):
+        redirect(cv2, name, 0, "filename", paths.overwrite)
+    for name in ("imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount", "haveImageReader"):
+        redirect(cv2, name, 0, "filename", paths.read)
+    _subclass(cv2, "VideoWriter", ("__init__", "open"), "filename", lambda *_: paths.overwrite)
+    _subclass(cv2, "VideoCapture", ("__init__", "open"), "filename", lambda *_: paths.read)
+
+    def by_flags(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
+        flags = argument(args, kwargs, 2, "flags", 0)
+        if flags & cv2.FILE_STORAGE_MEMORY:
+            return str
+        return paths.update if flags & (cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_APPEND) else paths.read
+
+    _subclass(cv2, "FileStorage", ("__init__", "open"), "filename", by_flags)
+
+
+def _subclass(module: Any, name: str, methods: tuple[str, ...], keyword: str, choose: Choose) -> None:
+    """Classes written in C are read-only, so the module gets a subclass in their place."""
+    base = getattr(module, name, None)
+    if isinstance(base, type):
+        subclass = type(name, (base,), {"__module__": base.__module__, "__doc__": base.__doc__, "__slots__": ()})
+        for method in methods:
+            replace(subclass, method, translating(1, keyword, choose))
+        setattr(module, name, subclass)
+
+
+def _safetensors(paths: Paths, safetensors: Any) -> None:
+    redirect(safetensors, "serialize_file", 1, "filename", paths.overwrite)
+    redirect(safetensors, "safe_open", 0, "filename", paths.read)
+
+
+def _pygame(paths: Paths, image: Any) -> None:
+    for name in ("save", "save_extended"):
+        redirect(image, name, 1, "file", paths.overwrite)
+    for name in ("load", "load_basic", "load_extended"):
+        redirect(image, name, 0, "file", paths.read)
+
+
+def _ale(paths: Paths, ale_py: Any) -> None:
+    redirect(getattr(ale_py, "ALEInterface", None), "saveScreenPNG", 1, "path", paths.overwrite)
+
+
+def _sqlite(paths: Paths, sqlite: Any) -> None:
+    def translate(database: str) -> str:
+        path = audit.database_file(database)
+        if not path or not database.startswith("file:"):
+            return paths.database(path) if path else database
+        from urllib.parse import quote
+
+        _, separator, query = database.partition("?")
+        return f"file:{quote(paths.database(path))}{separator}{query}"
+
+    if not hasattr(sqlite.connect, "__wrapped__"):  # the three modules import it from one another
+        redirect(sqlite, "connect", 0, "database", translate)
+
+
+def _dbm(paths: Paths, dbm: Any) -> None:
+    redirect(dbm, "open", 0, "filename", paths.database)

@@ -1,0 +1,111 @@
+"""The file system as it really is: `os` functions from before the guard replaced them, and a few built on those."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+from os import chmod, getcwd, link, listdir, lstat, mkdir, open, readlink, rename, replace, rmdir, scandir, symlink
+from os import stat as status
+from os import unlink as unlink
+from os import utime as utime
+
+__all__ = ["getcwd", "link", "listdir", "mkdir", "open", "readlink", "replace", "rmdir", "scandir", "status"]
+
+BINARY = getattr(os, "O_BINARY", 0)
+MAX_LINKS = 40
+
+
+def error(code: int, path: object) -> OSError:
+    return OSError(code, os.strerror(code), path)
+
+
+def mode_of(path: str) -> int:
+    """The mode of the entry itself, not of what it links to, or 0 if there is none."""
+    try:
+        return lstat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def is_descriptor(path: str) -> bool:
+    """Whether this is the kernel's name for an open file, such as the one that /dev/stdout links to."""
+    return path.startswith("/proc/") and os.path.dirname(path).endswith("/fd")
+
+
+def resolve(path: str, *, follow: bool = True, links: int = 0) -> str:
+    """Like `os.path.realpath`, which under the guard gives the script's view instead."""
+    if not os.path.isabs(path):
+        path = os.path.join(getcwd(), path)
+    head, name = os.path.split(path)
+    if head == path:
+        return path
+    path = os.path.normpath(os.path.join(resolve(head, links=links), name))
+    if follow and not is_descriptor(path) and stat.S_ISLNK(mode_of(path)):
+        if links > MAX_LINKS:
+            raise error(errno.ELOOP, path)
+        return resolve(os.path.join(os.path.dirname(path), readlink(path)), links=links + 1)
+    return path
+
+
+def path_of(descriptor: int) -> str:
+    os.fstat(descriptor)  # a bad descriptor must fail as one
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return readlink(f"/proc/self/fd/{descriptor}")
+
+
+def make_folders(path: str) -> None:
+    if not mode_of(path):
+        make_folders(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            mkdir(path)
+
+
+def read(path: str, offset: int = 0) -> bytes:
+    with os.fdopen(open(path, os.O_RDONLY | BINARY), "rb") as file:
+        file.seek(offset)
+        return file.read()
+
+
+def append(path: str, data: bytes) -> None:
+    """Add to a file in a single write, so that processes cannot interleave."""
+    descriptor = open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY, 0o666)
+    try:
+        os.write(descriptor, data)
+    finally:
+        os.close(descriptor)
+
+
+def copy(source: str, target: str, *, contents: bool = True) -> None:
+    """Copy a file, with its mode and times, or a symbolic link, to a name that is free."""
+    info = lstat(source)
+    if stat.S_ISLNK(info.st_mode):
+        symlink(readlink(source), target)
+        return
+    with os.fdopen(open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, 0o600), "wb") as writer:
+        if contents and stat.S_ISREG(info.st_mode):
+            with os.fdopen(open(source, os.O_RDONLY | BINARY), "rb") as reader:
+                while block := reader.read(1 << 20):
+                    writer.write(block)
+    utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))
+    chmod(target, stat.S_IMODE(info.st_mode))
+
+
+def publish(staged: str, target: str) -> None:
+    """Give a finished file its name, unless another process got there first."""
+    if not stat.S_ISLNK(mode_of(staged)):
+        with contextlib.suppress(OSError):  # the name is taken, or this file system has no hard links
+            link(staged, target)
+    if mode_of(target):
+        unlink(staged)
+    else:
+        rename(staged, target)
