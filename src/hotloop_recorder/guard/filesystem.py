@@ -41,7 +41,8 @@ def install(overlay: Overlay) -> None:
     for names, handler in handlers:
         for original in _os_functions(names):
             replacements[original] = functools.partial(_with_path, handler, original)
-    for names, handler in [("rename replace", calls.rename), ("link", calls.link), ("symlink", calls.symlink)]:
+    handlers = [("rename replace", calls.rename), ("link", calls.link), ("symlink", calls.symlink)]
+    for names, handler in handlers:
         for original in _os_functions(names):
             replacements[original] = functools.partial(_with_two_paths, handler, original)
     for original in _os_functions("fchmod fchown"):

@@ -21,6 +21,10 @@ def install(overlay: Overlay) -> None:
         "safetensors": _safetensors,
         "pygame.image": _pygame,
         "ale_py": _ale,
+        "av": _pyav,
+        "tables.file": _pytables,
+        "pyarrow.parquet.core": _parquet,
+        "pyarrow.feather": _feather,
         "_sqlite3": _sqlite,
         "sqlite3": _sqlite,
         "sqlite3.dbapi2": _sqlite,
@@ -52,7 +56,7 @@ def _torch(paths: Paths, torch: Any) -> None:
 
 def _by_mode(paths: Paths, position: int, keyword: str, *, reads: Any, overwrites: Any) -> Choose:
     def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
-        mode = argument(args, kwargs, position, keyword, reads)
+        mode = argument(args, kwargs, position, keyword, None) or reads
         return paths.read if mode == reads else paths.overwrite if mode == overwrites else paths.update
 
     return choose
@@ -74,26 +78,39 @@ def _opencv(paths: Paths, cv2: Any) -> None:
         redirect(cv2, name, 0, "filename", paths.overwrite)
     for name in ("imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount", "haveImageReader"):
         redirect(cv2, name, 0, "filename", paths.read)
-    _subclass(cv2, "VideoWriter", ("__init__", "open"), "filename", lambda *_: paths.overwrite)
-    _subclass(cv2, "VideoCapture", ("__init__", "open"), "filename", lambda *_: paths.read)
+    for name, translate in (("VideoWriter", paths.overwrite), ("VideoCapture", paths.read)):
+        if hasattr(cv2, name):
+            setattr(cv2, name, _video_class(getattr(cv2, name), translate))
 
     def by_flags(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
-        flags = argument(args, kwargs, 2, "flags", 0)
+        flags = argument(args, kwargs, 1, "flags", 0)
         if flags & cv2.FILE_STORAGE_MEMORY:
             return str
         return paths.update if flags & (cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_APPEND) else paths.read
 
-    _subclass(cv2, "FileStorage", ("__init__", "open"), "filename", by_flags)
+    replace(cv2, "FileStorage", translating(0, "filename", by_flags))
 
 
-def _subclass(module: Any, name: str, methods: tuple[str, ...], keyword: str, choose: Choose) -> None:
-    """Classes written in C are read-only, so the module gets a subclass in their place."""
-    base = getattr(module, name, None)
-    if isinstance(base, type):
-        subclass = type(name, (base,), {"__module__": base.__module__, "__doc__": base.__doc__, "__slots__": ()})
-        for method in methods:
-            replace(subclass, method, translating(1, keyword, choose))
-        setattr(module, name, subclass)
+def _video_class(native: Any, translate: Translate) -> type:
+    """A class that holds one of OpenCV's. Those are read-only, and an instance of a subclass crashes when freed."""
+
+    class Video:
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            self._native = native(*args, **kwargs)
+
+        def open(self, *args: Any, **kwargs: Any) -> Any:
+            return self._native.open(*args, **kwargs)
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(object.__getattribute__(self, "_native"), name)
+
+    for name in ("__init__", "open"):
+        redirect(Video, name, 1, "filename", translate)
+    for name in ("fourcc", "waitAny"):  # static methods
+        if hasattr(native, name):
+            setattr(Video, name, staticmethod(getattr(native, name)))
+    Video.__module__, Video.__name__, Video.__qualname__ = native.__module__, native.__name__, native.__name__
+    return Video
 
 
 def _safetensors(paths: Paths, safetensors: Any) -> None:
@@ -110,6 +127,28 @@ def _pygame(paths: Paths, image: Any) -> None:
 
 def _ale(paths: Paths, ale_py: Any) -> None:
     redirect(getattr(ale_py, "ALEInterface", None), "saveScreenPNG", 1, "path", paths.overwrite)
+
+
+def _pyav(paths: Paths, av: Any) -> None:
+    by_mode = _by_mode(paths, 1, "mode", reads="r", overwrites="w")
+    replace(av, "open", translating(0, "file", by_mode))
+
+
+def _pytables(paths: Paths, module: Any) -> None:
+    by_mode = _by_mode(paths, 2, "mode", reads="r", overwrites="w")
+    replace(module.File, "__init__", translating(1, "filename", by_mode))
+
+
+def _parquet(paths: Paths, parquet: Any) -> None:
+    """pandas opens the file itself, but then hands pyarrow its name."""
+    redirect(parquet.ParquetWriter, "__init__", 1, "where", paths.overwrite)
+    redirect(parquet.ParquetFile, "__init__", 1, "source", paths.read)
+    redirect(parquet, "read_table", 0, "source", paths.read)
+
+
+def _feather(paths: Paths, feather: Any) -> None:
+    redirect(feather, "write_feather", 1, "dest", paths.overwrite)
+    redirect(feather, "read_table", 0, "source", paths.read)
 
 
 def _sqlite(paths: Paths, sqlite: Any) -> None:

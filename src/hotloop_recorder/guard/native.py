@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,8 @@ from hotloop_recorder.patching import Function, replace
 
 Translate = Callable[[str], str]
 Choose = Callable[[tuple[Any, ...], dict[str, Any]], Translate]
+
+REMOTE_REFUSAL = "hotloop does not write to remote storage without --full"
 
 
 class Paths:
@@ -57,6 +60,10 @@ class Paths:
         return os.path.join(self.view.layout.nowhere, os.path.basename(path))
 
     def _write(self, path: str, *, keep: bool) -> str:
+        path = path.removeprefix("file://")
+        if "://" in path:
+            self.overlay.notify("refused", path)
+            raise PermissionError(errno.EACCES, REMOTE_REFUSAL, path)
         try:
             return self.overlay.writable(self.overlay.find(path), keep=keep)
         except (FileNotFoundError, NotADirectoryError):

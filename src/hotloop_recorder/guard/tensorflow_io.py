@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hotloop_recorder.guard import real
-from hotloop_recorder.guard.native import Paths, Translate, argument, redirect, translating
+from hotloop_recorder.guard.native import REMOTE_REFUSAL, Paths, Translate, argument, redirect, translating
 from hotloop_recorder.guard.overlay import Overlay
 from hotloop_recorder.guard.standins import hide_guard_frames
 from hotloop_recorder.imports import when_imported
@@ -55,7 +55,7 @@ def _local(path: Any) -> str | None:
 
 
 def _native_error(error: OSError) -> Exception:
-    errors = sys.modules["tensorflow.python.framework.errors_impl"]
+    errors = _framework("errors_impl")
     kind = getattr(errors, _ERRORS.get(error.errno or 0, "FailedPreconditionError"))
     native: Exception = kind(None, None, f"{error.filename}; {error.strerror}")
     return native
@@ -81,7 +81,7 @@ class _Paths(Paths):
         local, text = _local(path), os.fsdecode(path)
         if local is None and not text.startswith("ram://"):
             self.overlay.notify("refused", text)
-            raise _native_error(OSError(errno.EACCES, "hotloop does not write to remote storage without --full", text))
+            raise _native_error(OSError(errno.EACCES, REMOTE_REFUSAL, text))
         return local
 
     def overwrite_making_folders(self, path: str) -> str:
@@ -187,15 +187,27 @@ def _translate_tensor(value: Any, translate: Translate) -> Any:
         return path and translate(path)
     if isinstance(value, (list, tuple)):
         return [_translate_tensor(item, translate) for item in value]
-    tensors = sys.modules["tensorflow.python.framework.tensor_util"]
-    known = tensors.constant_value(value) if tensors.is_tf_type(value) else value
-    if known is None or not (isinstance(known, bytes) or hasattr(known, "tolist")):
-        return value
-    translated = _translate_tensor(known if isinstance(known, bytes) else known.tolist(), translate)
-    if known is value:
-        return translated
-    with sys.modules["tensorflow.python.framework.ops"].device("CPU"):
-        return sys.modules["tensorflow.python.framework.constant_op"].constant(translated, dtype=value.dtype)
+    if _framework("tensor_util").is_tf_type(value):
+        known = _value_of(value)
+        translated = _translate_tensor(known, translate)
+        if translated == _translate_tensor(known, str):
+            return value
+        with _framework("ops").device("CPU"):
+            return _framework("constant_op").constant(translated, dtype=value.dtype)
+    return _translate_tensor(value.tolist(), translate) if hasattr(value, "tolist") else value
+
+
+def _value_of(tensor: Any) -> Any:
+    """Unlike TensorFlow's `constant_value`, this does not forbid feeding the tensor afterwards."""
+    if isinstance(tensor, _framework("ops").EagerTensor):
+        return tensor.numpy()
+    if getattr(getattr(tensor, "op", None), "type", "") == "Const":
+        return _framework("tensor_util").MakeNdarray(tensor.op.get_attr("value"))
+    return None
+
+
+def _framework(module: str) -> Any:
+    return sys.modules[f"tensorflow.python.framework.{module}"]
 
 
 def _redirect_tensor(owner: Any, name: str, position: int, keyword: str, translate: Translate) -> None:
@@ -216,20 +228,21 @@ def _redirect_tensor(owner: Any, name: str, position: int, keyword: str, transla
     replace(owner, name, wrap)
 
 
-def _when_eager(translate: Translate) -> Translate:
-    """A saver's graph holds a placeholder name, and gets the true one through `_feeding`."""
+def _unless_fed(translate: Translate) -> Translate:
+    """In a session's graph a saver holds a dummy name, and gets the true one through `_feeding`."""
 
-    def translate_if_eager(path: str) -> str:
-        return translate(path) if sys.modules["tensorflow.python.eager.context"].executing_eagerly() else path
+    def translate_unless_fed(path: str) -> str:
+        is_eager = sys.modules["tensorflow.python.eager.context"].executing_eagerly()
+        return translate(path) if is_eager or _framework("ops").inside_function() else path
 
-    return translate_if_eager
+    return translate_unless_fed
 
 
 def _io_operators(paths: _Paths, operators: Any) -> None:
-    _redirect_tensor(operators, "save_v2", 0, "prefix", paths.new_checkpoint)
-    _redirect_tensor(operators, "restore_v2", 0, "prefix", paths.checkpoint)
-    _redirect_tensor(operators, "merge_v2_checkpoints", 0, "checkpoint_prefixes", paths.new_prefix)
-    _redirect_tensor(operators, "merge_v2_checkpoints", 1, "destination_prefix", paths.new_checkpoint)
+    _redirect_tensor(operators, "save_v2", 0, "prefix", _unless_fed(paths.new_checkpoint))
+    _redirect_tensor(operators, "restore_v2", 0, "prefix", _unless_fed(paths.checkpoint))
+    _redirect_tensor(operators, "merge_v2_checkpoints", 0, "checkpoint_prefixes", _unless_fed(paths.new_prefix))
+    _redirect_tensor(operators, "merge_v2_checkpoints", 1, "destination_prefix", _unless_fed(paths.new_checkpoint))
     _redirect_tensor(operators, "write_file", 0, "filename", paths.overwrite_making_folders)
     _redirect_tensor(operators, "read_file", 0, "filename", paths.read)
 
@@ -241,8 +254,8 @@ def _summary_operators(paths: _Paths, operators: Any) -> None:
 def _eager_saver(paths: _Paths, module: Any) -> None:
     """With several devices it saves inside a `tf.function`, where the operators cannot see the path."""
     saver = getattr(module, "MultiDeviceSaver", None)
-    _redirect_tensor(saver, "save", 1, "file_prefix", _when_eager(paths.new_checkpoint))
-    _redirect_tensor(saver, "restore", 1, "file_prefix", _when_eager(paths.checkpoint))
+    _redirect_tensor(saver, "save", 1, "file_prefix", _unless_fed(paths.new_checkpoint))
+    _redirect_tensor(saver, "restore", 1, "file_prefix", _unless_fed(paths.checkpoint))
 
 
 def _graph_saver(paths: _Paths, module: Any) -> None:
