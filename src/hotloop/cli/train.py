@@ -1,0 +1,91 @@
+"""`hotloop train`: train an agent from a preset or a settings file."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hotloop.errors import HotloopError, UsageError
+from hotloop.text import printable
+
+if TYPE_CHECKING:
+    from hotloop.train.run import Result
+
+_INTERRUPTED_STATUS = 130
+
+
+def train(
+    preset: Annotated[
+        str, typer.Argument(metavar="PRESET_OR_TOML", help="cartpole-dqn, lunar-dqn, or a TOML file of settings.")
+    ],
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. VALUE is TOML, or else a bare string."),
+    ] = None,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="Environment steps to train for.")] = None,
+    seed: Annotated[str | None, typer.Option(metavar="N", help="The same seed gives the same run. Default: 0.")] = None,
+    threads: Annotated[str | None, typer.Option(metavar="N", help="Threads for matrix products. Default: 1.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="D", help="auto, cpu, or a PyTorch device: cuda.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the policy goes. Default: a new folder in runs/.")
+    ] = None,
+    json_path: Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
+) -> None:
+    """Train an agent and save its best policy."""
+    from hotloop.train.packages import TRAINING_PACKAGES, require
+    from hotloop.train.progress import open_display
+    from hotloop.train.run_folder import RunFolder
+    from hotloop.train.settings_file import parse_assignment, read_settings
+
+    options = {"steps": steps, "seed": seed, "threads": threads, "device": device}
+    given = [f"{name}={value}" for name, value in options.items() if value is not None]
+    settings = read_settings(preset, dict(map(parse_assignment, [*(assignments or []), *given])))
+    folder = RunFolder(Path("runs", Path(preset).stem), numbered=True) if out is None else RunFolder(out)
+    require(TRAINING_PACKAGES, purpose="Training")
+    if json_path is not None:
+        _prepare_json_path(json_path)
+
+    with open_display(settings.steps) as display:
+        from hotloop.train.run import run_training
+
+        result = run_training(settings, folder, display)
+
+    print(printable(_summary(result)))
+    if json_path is not None:
+        try:
+            json_path.write_bytes(result.to_json())
+        except OSError as error:
+            raise HotloopError(f"Cannot write {json_path}: {error.strerror}. It is also in {folder.path}.") from None
+    if result.ended == "interrupted":
+        raise typer.Exit(_INTERRUPTED_STATUS)
+
+
+def _prepare_json_path(path: Path) -> None:
+    """Find out now, and not after an hour's training, that the result has nowhere to go."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        writable = not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
+    except OSError:
+        writable = False
+    if not writable:
+        raise UsageError(f"Cannot write {path}. Give --json a file in a folder that you can write to.")
+
+
+def _summary(result: "Result") -> str:
+    from hotloop.train.progress import format_return
+
+    lines = [
+        f"{'Interrupted' if result.ended == 'interrupted' else 'Trained'} on {result.env}: {result.steps:,} steps and "
+        f"{result.updates:,} updates in {result.seconds:.1f} s ({result.steps_per_second:,.0f} steps/s, "
+        f"{result.learner} learner)."
+    ]
+    if result.ended == "finished" and not result.updates:
+        lines.append("Nothing was learned. Raise --steps, or check learning_starts, train_freq and gradient_steps.")
+    if result.eval_return is not None and result.eval_return_std is not None:
+        lines.append(
+            f"Return over {result.eval_episodes} fresh episodes: {format_return(result.eval_return)} "
+            f"(standard deviation {format_return(result.eval_return_std)})."
+        )
+    lines.append(f"Saved the best policy, from step {result.best_step:,}: hotloop.load({result.out!r})")
+    return "\n".join(lines)

@@ -1,0 +1,54 @@
+"""Compile a function with Numba, and keep the result between runs."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, so that they can be detected.
+_OPTIONS = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compiled code that Python calls. It is cached on disk, together with everything that it calls."""
+    folder = _cache_folder()
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # read once, as the function is wrapped
+    try:
+        return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def subroutine(function: Function) -> Function:
+    """Compiled code that only compiled code calls. Having no Python wrapper, it compiles sooner."""
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """A writable folder named after the sources, if there is one.
+
+    Numba by itself notices an edit only to a function's own file, and would keep running a stale copy of its callees.
+    """
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"hotloop.train.jit" in source:  # every file with compiled code imports this one, and this line names it
+            digest.update(source)
+    try:
+        user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+        folder = Path(
+            numba.config.CACHE_DIR or user_cache or Path.home() / ".cache", "hotloop", digest.hexdigest()[:16]
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):  # RuntimeError: the user has no home
+        return None
+    return folder

@@ -1,0 +1,101 @@
+"""Gradient clipping, Adam, AdamW and RMSprop, with the arithmetic of `torch.optim`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hotloop.train.arrays import Floats
+from hotloop.train.jit import subroutine
+from hotloop.train.learners.fused.mlp import aligned_zeros
+from hotloop.train.settings import Settings
+
+_ZERO = np.float32(0)
+# A dead unit's moments, and with weight decay its weights, shrink until they are denormal, which is many times slower
+# on some CPUs. Values below these are flushed to zero; the first one's square is still a normal number.
+_NEGLIGIBLE = np.float32(1e-16)
+_NEGLIGIBLE_SQUARE = np.float32(1e-36)
+
+
+class FusedOptimizer(NamedTuple):
+    """One rule covers all three: RMSprop is Adam with no momentum and no bias correction."""
+
+    first_moment: Floats
+    second_moment: Floats
+    peak_second_moment: Floats
+    beta1: float
+    beta2: float
+    eps: float
+    corrects_bias: bool
+    amsgrad: bool
+    l2_penalty: float
+    decoupled_decay: float
+    max_grad_norm: float
+    max_grad_value: float
+
+
+def make_optimizer(settings: Settings, parameter_count: int) -> FusedOptimizer:
+    is_adam, decouples = settings.optimizer != "rmsprop", settings.optimizer == "adamw"
+    return FusedOptimizer(
+        first_moment=aligned_zeros(parameter_count),
+        second_moment=aligned_zeros(parameter_count),
+        peak_second_moment=aligned_zeros(parameter_count if settings.amsgrad else 0),
+        beta1=0.9 if is_adam else 0.0,
+        beta2=0.999 if is_adam else settings.rmsprop_alpha,
+        eps=settings.optimizer_eps,
+        corrects_bias=is_adam,
+        amsgrad=settings.amsgrad,
+        l2_penalty=0.0 if decouples else settings.effective_weight_decay,
+        decoupled_decay=settings.effective_weight_decay if decouples else 0.0,
+        max_grad_norm=settings.max_grad_norm,
+        max_grad_value=settings.max_grad_value,
+    )
+
+
+@subroutine
+def clip_gradients(optimizer: FusedOptimizer, gradients: Floats) -> None:
+    scale = np.float32(1)
+    if optimizer.max_grad_norm:
+        square_sum = _ZERO
+        for index in range(gradients.size):
+            square_sum += gradients[index] * gradients[index]
+        scale = np.float32(min(1.0, optimizer.max_grad_norm / (math.sqrt(square_sum) + 1e-6)))
+    if scale < 1 or optimizer.max_grad_value:
+        limit = np.float32(optimizer.max_grad_value if optimizer.max_grad_value else math.inf)
+        for index in range(gradients.size):
+            gradient = gradients[index] * scale
+            gradient = limit if gradient > limit else gradient
+            gradients[index] = -limit if gradient < -limit else gradient
+
+
+@subroutine
+def step(optimizer: FusedOptimizer, parameters: Floats, gradients: Floats, learning_rate: float, number: int) -> None:
+    """Take optimizer step `number`, counting from 1."""
+    first_correction = second_correction = 1.0
+    if optimizer.corrects_bias:
+        first_correction -= optimizer.beta1 ** float(number)
+        second_correction -= optimizer.beta2 ** float(number)
+    step_size = np.float32(learning_rate / first_correction)
+    root_scale = np.float32(1 / math.sqrt(second_correction))
+    beta1, gain1 = np.float32(optimizer.beta1), np.float32(1 - optimizer.beta1)
+    beta2, gain2 = np.float32(optimizer.beta2), np.float32(1 - optimizer.beta2)
+    eps, l2_penalty = np.float32(optimizer.eps), np.float32(optimizer.l2_penalty)
+    shrink = np.float32(1 - learning_rate * optimizer.decoupled_decay)
+    firsts, seconds, peaks = optimizer.first_moment, optimizer.second_moment, optimizer.peak_second_moment
+
+    for index in range(parameters.size):
+        parameter = parameters[index]
+        gradient = _flush(gradients[index] + l2_penalty * parameter, _NEGLIGIBLE)
+        first = _flush(beta1 * firsts[index] + gain1 * gradient, _NEGLIGIBLE)
+        second = _flush(beta2 * seconds[index] + gain2 * gradient * gradient, _NEGLIGIBLE_SQUARE)
+        firsts[index], seconds[index] = first, second
+        if optimizer.amsgrad:
+            second = peaks[index] if peaks[index] > second else second
+            peaks[index] = second
+        change = step_size * first / (np.sqrt(second) * root_scale + eps)
+        parameters[index] = _flush(parameter * shrink - change, _NEGLIGIBLE)
+
+
+@subroutine
+def _flush(value: np.float32, threshold: np.float32) -> np.float32:
+    return _ZERO if abs(value) < threshold else value
