@@ -94,4 +94,4 @@ def test_trackers_are_set_offline(project: Project, mode: str, expected: str) ->
     settings, environment = json.loads(result.stdout)
     assert settings == {"mode": expected, "dir": str(project.run_dir / "trackers")}
     assert environment["CLEARML_OFFLINE_MODE"] == "1"
-    assert "MLFLOW_TRACKING_URI" not in environment
+    assert environment["MLFLOW_TRACKING_URI"] == str(project.run_dir / "trackers/mlruns")

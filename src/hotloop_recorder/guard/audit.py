@@ -42,7 +42,7 @@ _thread = threading.local()
 
 
 class announcing:
-    """Excuses the event that `open` raises for a path before handing it to an opener, which raises its own."""
+    """Excuses one `open` event for this very path: it is on its way to an opener, or is known to be an output."""
 
     def __init__(self, path: str | bytes) -> None:
         self._path = path
@@ -66,6 +66,11 @@ def install(exemptions: Exemptions, notify: Callable[[str, str], None]) -> None:
             checks[event](event, args)
 
     sys.addaudithook(hook)
+
+
+def is_unnamed(flags: int) -> bool:
+    """Whether these flags open a temporary file that is in no folder."""
+    return flags & _UNNAMED == _UNNAMED
 
 
 def is_harmless_descriptor(exemptions: Exemptions, descriptor: int) -> bool:
@@ -93,11 +98,11 @@ class _Judge:
 
     def open(self, _: str, args: tuple[Any, ...]) -> None:
         path, mode, flags = args
-        if isinstance(path, int) or flags & _UNNAMED == _UNNAMED:
+        if isinstance(path, int) or is_unnamed(flags):
             return
         if not flags & WRITING and not (mode and mode.strip("rbte")):  # C's `fopen` gives a mode and no flags
             return
-        if mode and path is getattr(_thread, "announced", None):
+        if path is getattr(_thread, "announced", None):
             _thread.announced = None
             return
         resolved = real.resolve(os.fsdecode(path))

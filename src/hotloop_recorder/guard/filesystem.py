@@ -17,7 +17,8 @@ from hotloop_recorder.guard.view import Entry
 from hotloop_recorder.imports import when_imported
 from hotloop_recorder.patching import Function, replace
 
-_UNNAMED = getattr(os, "O_TMPFILE", -1)
+_MAX_REMEMBERED_OUTPUTS = 1024
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
 def install(overlay: Overlay) -> None:
@@ -96,6 +97,7 @@ class _Calls:
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
         self._view = overlay.view
+        self._outputs: dict[tuple[int, str, Any], str] = {}  # by the journal's shape, working directory and path
 
     def read(self, original: Function, path: Any, *args: Any, follow: bool = True, **options: Any) -> Any:
         if not isinstance(path, int) and self._view.has_diverged():
@@ -163,11 +165,20 @@ class _Calls:
         self, original: Function, path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None
     ) -> Any:
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        follow = not (exclusive or flags & getattr(os, "O_NOFOLLOW", 0))
-        if flags & _UNNAMED == _UNNAMED:
+        follow = not (exclusive or flags & _NO_FOLLOW)
+        if audit.is_unnamed(flags):
             return original(self._view.source(path, dir_fd), flags, mode)
         if not flags & audit.WRITING:
             return self.read(original, path, flags, mode, follow=follow, dir_fd=dir_fd)
+
+        # Some scripts open their log on every step, so a file that is already redirected is not looked up again.
+        self._view.journal.refresh()
+        key = (self._view.journal.shape, "" if os.path.isabs(path) else real.getcwd(), path)
+        is_ordinary = follow and dir_fd is None
+        output = self._outputs.get(key)
+        if is_ordinary and output:
+            with audit.announcing(output):
+                return original(output, flags | _NO_FOLLOW, mode)
 
         entry = self._overlay.find(path, dir_fd, follow=follow)
         if exclusive and entry.mode:
@@ -178,7 +189,12 @@ class _Calls:
             raise real.error(errno.EISDIR, path)
         if stat.S_ISLNK(entry.mode) and not follow:
             raise real.error(errno.ELOOP, path)
-        return original(self._overlay.writable(entry, keep=not flags & os.O_TRUNC), flags, mode)
+        output = self._overlay.writable(entry, keep=not flags & os.O_TRUNC)
+        if is_ordinary and not entry.exempt and output == entry.output:
+            if len(self._outputs) > _MAX_REMEMBERED_OUTPUTS:
+                self._outputs.clear()
+            self._outputs[key] = output
+        return original(output, flags, mode)
 
     def truncate(self, original: Function, path: Any, length: int) -> None:
         if not isinstance(path, int):

@@ -21,9 +21,9 @@ class Layout:
         self.trackers = os.path.join(self.run_dir, "trackers")
         self.journal = os.path.join(self.run_dir, "guard", "journal")
         self.nowhere = os.path.join(self.run_dir, "guard", "no such directory")
-        runs = os.path.dirname(self.run_dir)
+        project, runs, _ = self.run_dir.rpartition(f"{os.sep}.hotloop{os.sep}")
         # Left out of listings, or a script that backs up its folder would copy its own copies for ever.
-        self.unlisted = runs if os.path.basename(runs) == ".hotloop" else self.run_dir
+        self.unlisted = project + runs[:-1] if runs else self.run_dir
 
     @classmethod
     def create(cls, run_dir: str) -> Layout:

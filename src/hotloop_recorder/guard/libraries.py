@@ -23,6 +23,7 @@ def install(overlay: Overlay) -> None:
         "ale_py": _ale,
         "av": _pyav,
         "tables.file": _pytables,
+        "pyarrow": _pyarrow,
         "pyarrow.parquet.core": _parquet,
         "pyarrow.feather": _feather,
         "_sqlite3": _sqlite,
@@ -54,16 +55,16 @@ def _torch(paths: Paths, torch: Any) -> None:
         storage.from_file = staticmethod(translating(0, "filename", by_sharing)(storage.from_file))
 
 
-def _by_mode(paths: Paths, position: int, keyword: str, *, reads: Any, overwrites: Any) -> Choose:
+def _by_mode(paths: Paths, position: int) -> Choose:
     def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
-        mode = argument(args, kwargs, position, keyword, None) or reads
-        return paths.read if mode == reads else paths.overwrite if mode == overwrites else paths.update
+        mode = argument(args, kwargs, position, "mode", None) or "r"
+        return paths.read if mode in ("r", "rb") else paths.overwrite if mode in ("w", "wb") else paths.update
 
     return choose
 
 
 def _h5py(paths: Paths, files: Any) -> None:
-    by_mode = _by_mode(paths, 1, "mode", reads="r", overwrites="w")
+    by_mode = _by_mode(paths, 1)
 
     def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
         access = argument(args, kwargs, 3, "fapl", None)
@@ -130,17 +131,21 @@ def _ale(paths: Paths, ale_py: Any) -> None:
 
 
 def _pyav(paths: Paths, av: Any) -> None:
-    by_mode = _by_mode(paths, 1, "mode", reads="r", overwrites="w")
-    replace(av, "open", translating(0, "file", by_mode))
+    replace(av, "open", translating(0, "file", _by_mode(paths, 1)))
 
 
 def _pytables(paths: Paths, module: Any) -> None:
-    by_mode = _by_mode(paths, 2, "mode", reads="r", overwrites="w")
-    replace(module.File, "__init__", translating(1, "filename", by_mode))
+    replace(module.File, "__init__", translating(1, "filename", _by_mode(paths, 2)))
+
+
+def _pyarrow(paths: Paths, pyarrow: Any) -> None:
+    native = pyarrow.OSFile
+    create = translating(1, "path", _by_mode(paths, 2))
+    pyarrow.OSFile = type("OSFile", (native,), {"__new__": create(native.__new__), "__module__": "pyarrow"})
 
 
 def _parquet(paths: Paths, parquet: Any) -> None:
-    """pandas opens the file itself, but then hands pyarrow its name."""
+    """Some versions of pandas open the file themselves, but then hand pyarrow its name."""
     redirect(parquet.ParquetWriter, "__init__", 1, "where", paths.overwrite)
     redirect(parquet.ParquetFile, "__init__", 1, "source", paths.read)
     redirect(parquet, "read_table", 0, "source", paths.read)

@@ -26,12 +26,12 @@ def install(folder: str) -> None:
         if os.environ.get(name) != "disabled":
             os.environ[name] = value
     if not _is_local_store(os.environ.get("MLFLOW_TRACKING_URI")):
-        del os.environ["MLFLOW_TRACKING_URI"]
+        os.environ["MLFLOW_TRACKING_URI"] = _mlflow_store(folder)
     when_imported("wandb", functools.partial(_wandb, folder))
     when_imported("neptune", lambda neptune: replace(neptune, "init_run", _offline()))
     when_imported("swanlab", lambda swanlab: replace(swanlab, "init", _offline()))
     when_imported("comet_ml", _comet)
-    when_imported("mlflow.tracking._tracking_service.utils", _mlflow)
+    when_imported("mlflow.tracking._tracking_service.utils", functools.partial(_mlflow, folder))
 
 
 def _offline(**settings: Any) -> Callable[[Function], Function]:
@@ -61,13 +61,18 @@ def _comet(comet: Any) -> None:
     replace(comet, "start", lambda start: lambda *args, **kwargs: start(*args, **{**kwargs, "online": False}))
 
 
-def _mlflow(utils: Any) -> None:
-    """A server gives way to MLflow's default, a local store, which the overlay protects like any other file."""
+def _mlflow(folder: str, utils: Any) -> None:
+    """A server gives way to a local store. The user's own local store is protected like any other file."""
 
     def wrap(original: Function) -> Function:
-        return lambda uri: original(uri if _is_local_store(uri) else None)
+        return lambda uri: original(uri if _is_local_store(uri) else _mlflow_store(folder))
 
     replace(utils, "set_tracking_uri", wrap)
+
+
+def _mlflow_store(folder: str) -> str:
+    os.environ["MLFLOW_ALLOW_FILE_STORE"] = "true"  # the alternative, SQLite, needs packages that a client may lack
+    return os.path.join(folder, "mlruns")
 
 
 def _is_local_store(uri: Any) -> bool:
