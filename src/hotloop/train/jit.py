@@ -31,6 +31,12 @@ def subroutine(function: Function) -> Function:
     return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
 
 
+def specialised(compiled: Function, *example_arguments: Any) -> Function:
+    """A kernel for arguments of exactly these types. It skips Numba's dispatch, which takes 7 µs over a few tuples."""
+    signature = tuple(map(numba.typeof, example_arguments))
+    return cast(Function, cast(Any, compiled).compile(signature))
+
+
 @cache
 def _cache_folder() -> Path | None:
     """A writable folder named after the sources, if there is one.

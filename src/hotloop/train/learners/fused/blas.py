@@ -1,6 +1,6 @@
 """SciPy's `sgemm`, called from compiled code.
 
-`np.dot` would do, but it cannot add to its output and is slow to compile. The routine is bound by name, because Numba
+`np.dot` would do, but is slow to compile. The routine is bound by name, because Numba
 cannot cache code that holds an address.
 """
 
@@ -17,8 +17,7 @@ from hotloop.train.jit import subroutine
 _SYMBOL = "hotloop_sgemm"
 binding.add_symbol(_SYMBOL, get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
 
-AS_IS = ord("N")
-TRANSPOSED = ord("T")
+_AS_IS, _TRANSPOSED = b"NT"
 
 
 def _type_sgemm(_typing_context: Any, arguments: Any) -> Any:
@@ -42,13 +41,15 @@ _sgemm = intrinsic(_type_sgemm)
 
 
 @subroutine
-def multiply(left: Floats, left_form: int, right: Floats, right_form: int, out: Floats, keep: float) -> None:
-    """`out = left @ right + keep * out`, for C-ordered matrices, each `AS_IS` or `TRANSPOSED`."""
-    inner = left.shape[1] if left_form == AS_IS else left.shape[0]
+def sgemm(left: Floats, left_transposed: bool, right: Floats, right_transposed: bool, out: Floats) -> None:
+    """`out = left @ right`, for C-ordered matrices, either of which may stand for its transpose."""
+    left_form = types.uint8(_TRANSPOSED if left_transposed else _AS_IS)
+    right_form = types.uint8(_TRANSPOSED if right_transposed else _AS_IS)
     rows, columns = types.int32(out.shape[0]), types.int32(out.shape[1])
+    inner = types.int32(left.shape[0] if left_transposed else left.shape[1])
     # BLAS sees a C-ordered matrix as its transpose, so ask it for outᵀ = rightᵀ @ leftᵀ.
     _sgemm((
-        types.uint8(right_form), types.uint8(left_form), columns, rows, types.int32(inner),
+        right_form, left_form, columns, rows, inner,
         types.float32(1), right, types.int32(right.shape[1]), left, types.int32(left.shape[1]),
-        types.float32(keep), out, columns,
+        types.float32(0), out, columns,
     ))  # fmt: skip

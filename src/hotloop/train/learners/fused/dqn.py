@@ -1,14 +1,13 @@
 """DQN's update in one compiled call: sample, forward, loss, backward, clip and step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.train.arrays import Doubles, Floats, Integers
-from hotloop.train.jit import kernel, subroutine
+from hotloop.train.arrays import Doubles, Floats, Integers, aligned_zeros
+from hotloop.train.jit import kernel, specialised, subroutine
 from hotloop.train.learners.fused.mlp import (
     FusedMlp,
-    aligned_zeros,
     argmax,
     backward,
     forward,
@@ -62,7 +61,9 @@ class FusedDqnLearner:
         self._dqn.online[:] = self._dqn.target[:] = parameters
         self._updates = 0
         self._loss_sum = 0.0
-        self.update(0, 0.0)  # compile now, before any clock starts
+
+        # Compile now, before any clock starts.
+        self._run_updates = specialised(_update, *self._update_arguments(0, 0.0))
         self.best_action(self._batch.observations[0])
         _move_towards(self._dqn.target, self._dqn.online, 1.0)
 
@@ -71,11 +72,7 @@ class FusedDqnLearner:
         return highest_output(mlp.widths, mlp.is_tanh, mlp.activations, self._dqn.online, features)
 
     def update(self, count: int, learning_rate: float) -> None:
-        draws = self._generator.random((count, self._settings.batch_size))
-        self._loss_sum += _update(
-            self._dqn, self._mlp, self._optimizer, self._batch,
-            self._replay.transitions, self._replay.added, draws, learning_rate, self._updates,
-        )  # fmt: skip
+        self._loss_sum += self._run_updates(*self._update_arguments(count, learning_rate))
         self._updates += count
 
     def update_target(self) -> None:
@@ -94,6 +91,13 @@ class FusedDqnLearner:
     def gradients(self) -> Floats:
         """A flat copy of the last update's gradients, after clipping."""
         return self._dqn.gradients.copy()
+
+    def _update_arguments(self, count: int, learning_rate: float) -> tuple[Any, ...]:
+        draws = self._generator.random((count, self._settings.batch_size))
+        return (
+            self._dqn, self._mlp, self._optimizer, self._batch,
+            self._replay.transitions, self._replay.added, draws, learning_rate, self._updates,
+        )  # fmt: skip
 
 
 @kernel

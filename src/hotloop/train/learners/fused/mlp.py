@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.train.arrays import Floats, Integers
+from hotloop.train.arrays import Floats, Integers, aligned_zeros
 from hotloop.train.jit import kernel, subroutine
-from hotloop.train.learners.fused.blas import AS_IS, TRANSPOSED, multiply
+from hotloop.train.learners.fused.products import make_panel, multiply
 from hotloop.train.network import Network
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
+_AS_IS, _TRANSPOSED = np.False_, np.True_  # Numba would compile `multiply` anew for each pair of plain literals
 
 
 class FusedMlp(NamedTuple):
@@ -21,6 +22,7 @@ class FusedMlp(NamedTuple):
     activations: Floats
     """Each layer's output, one `[rows, width]` block after another."""
     scratch: Floats
+    panel: Floats
 
 
 def make_mlp(network: Network, batch_size: int) -> FusedMlp:
@@ -29,14 +31,8 @@ def make_mlp(network: Network, batch_size: int) -> FusedMlp:
         is_tanh=network.activation == "tanh",
         activations=aligned_zeros(batch_size * sum(network.widths[1:])),
         scratch=aligned_zeros(batch_size * max(network.widths[1:])),
+        panel=make_panel(),
     )
-
-
-def aligned_zeros(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    padded = np.zeros(size + 16, np.float32)
-    start = -padded.ctypes.data % 64 // 4
-    return padded[start : start + size]
 
 
 @subroutine
@@ -46,10 +42,7 @@ def forward(mlp: FusedMlp, parameters: Floats, inputs: Floats) -> Floats:
     for layer in range(layer_count):
         weight, bias = _layer_parameters(mlp.widths, parameters, layer)
         outputs = _layer_outputs(mlp.widths, mlp.activations, inputs.shape[0], layer)
-        for row in range(outputs.shape[0]):
-            for unit in range(bias.size):
-                outputs[row, unit] = bias[unit]
-        multiply(inputs, AS_IS, weight, TRANSPOSED, outputs, 1.0)
+        multiply(inputs, _AS_IS, weight, _TRANSPOSED, bias, outputs, mlp.panel)
         if layer < layer_count - 1:
             _activate(outputs.ravel(), mlp.is_tanh)
         inputs = outputs
@@ -62,14 +55,14 @@ def backward(mlp: FusedMlp, parameters: Floats, inputs: Floats, gradients: Float
 
     Each layer's activations are replaced by their gradient in turn, which keeps the working set small.
     """
-    rows = inputs.shape[0]
+    rows, no_bias = inputs.shape[0], parameters[:0]
     for layer in range(mlp.widths.size - 2, -1, -1):
         weight, _ = _layer_parameters(mlp.widths, parameters, layer)
         weight_gradient, bias_gradient = _layer_parameters(mlp.widths, gradients, layer)
         output_gradient = _layer_outputs(mlp.widths, mlp.activations, rows, layer)
         layer_inputs = _layer_outputs(mlp.widths, mlp.activations, rows, layer - 1) if layer else inputs
 
-        multiply(output_gradient, TRANSPOSED, layer_inputs, AS_IS, weight_gradient, 0.0)
+        multiply(output_gradient, _TRANSPOSED, layer_inputs, _AS_IS, no_bias, weight_gradient, mlp.panel)
         for unit in range(bias_gradient.size):
             bias_gradient[unit] = 0
         for row in range(rows):
@@ -78,7 +71,7 @@ def backward(mlp: FusedMlp, parameters: Floats, inputs: Floats, gradients: Float
 
         if layer:
             input_gradient = _matrix(mlp.scratch, 0, rows, weight.shape[1])
-            multiply(output_gradient, AS_IS, weight, AS_IS, input_gradient, 0.0)
+            multiply(output_gradient, _AS_IS, weight, _AS_IS, no_bias, input_gradient, mlp.panel)
             _differentiate_activation(layer_inputs.ravel(), mlp.scratch, mlp.is_tanh)
 
 
@@ -141,7 +134,8 @@ def _activate(values: Floats, is_tanh: bool) -> None:
             values[index] = _tanh(values[index])
     else:
         for index in range(values.size):
-            values[index] = _ZERO if values[index] < _ZERO else values[index]  # this way round, NaN survives
+            # Multiplying lets NaN through, and avoids a masked store, which is slow on AMD.
+            values[index] *= _ONE if values[index] > _ZERO else _ZERO
 
 
 @subroutine

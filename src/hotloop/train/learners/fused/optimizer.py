@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.train.arrays import Floats
+from hotloop.train.arrays import Floats, aligned_zeros
 from hotloop.train.jit import subroutine
-from hotloop.train.learners.fused.mlp import aligned_zeros
 from hotloop.train.settings import Settings
 
 _ZERO = np.float32(0)
@@ -39,7 +38,7 @@ def make_optimizer(settings: Settings, parameter_count: int) -> FusedOptimizer:
     return FusedOptimizer(
         first_moment=aligned_zeros(parameter_count),
         second_moment=aligned_zeros(parameter_count),
-        peak_second_moment=aligned_zeros(parameter_count if settings.amsgrad else 0),
+        peak_second_moment=aligned_zeros(parameter_count),
         beta1=0.9 if is_adam else 0.0,
         beta2=0.999 if is_adam else settings.rmsprop_alpha,
         eps=settings.optimizer_eps,
@@ -81,6 +80,7 @@ def step(optimizer: FusedOptimizer, parameters: Floats, gradients: Floats, learn
     beta2, gain2 = np.float32(optimizer.beta2), np.float32(1 - optimizer.beta2)
     eps, l2_penalty = np.float32(optimizer.eps), np.float32(optimizer.l2_penalty)
     shrink = np.float32(1 - learning_rate * optimizer.decoupled_decay)
+    peak_memory = np.float32(optimizer.amsgrad)  # a branch in the loop would become a masked store, slow on AMD
     firsts, seconds, peaks = optimizer.first_moment, optimizer.second_moment, optimizer.peak_second_moment
 
     for index in range(parameters.size):
@@ -88,11 +88,9 @@ def step(optimizer: FusedOptimizer, parameters: Floats, gradients: Floats, learn
         gradient = _flush(gradients[index] + l2_penalty * parameter, _NEGLIGIBLE)
         first = _flush(beta1 * firsts[index] + gain1 * gradient, _NEGLIGIBLE)
         second = _flush(beta2 * seconds[index] + gain2 * gradient * gradient, _NEGLIGIBLE_SQUARE)
-        firsts[index], seconds[index] = first, second
-        if optimizer.amsgrad:
-            second = peaks[index] if peaks[index] > second else second
-            peaks[index] = second
-        change = step_size * first / (np.sqrt(second) * root_scale + eps)
+        peak = max(second, peak_memory * peaks[index])
+        firsts[index], seconds[index], peaks[index] = first, second, peak
+        change = step_size * first / (np.sqrt(peak) * root_scale + eps)
         parameters[index] = _flush(parameter * shrink - change, _NEGLIGIBLE)
 
 
