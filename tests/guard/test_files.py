@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 import pytest
 
@@ -141,6 +142,24 @@ def test_a_write_that_is_not_redirected_is_refused(project: Project, statement: 
     result = project.run(f"import io, os, posix, sqlite3; {statement}", status=1)
     assert "PermissionError: [Errno 13] hotloop could not redirect" in result.stderr
     assert project.notices("refused") == [str(project.folder / "model.pt")]
+
+
+def test_native_code_does_not_find_what_was_removed_and_names_the_scripts_path(project: Project) -> None:
+    project.run(
+        """
+        import os, h5py
+        os.rename("saves", "archive")
+        os.mkdir("saves")
+        for path, mode in [("saves/best.pt", "r"), ("missing/new.h5", "w")]:
+            try:
+                h5py.File(path, mode)
+            except FileNotFoundError as error:
+                assert f"'{path}'" in str(error)
+            else:
+                raise AssertionError(path)
+        """,
+        python=sys.executable,
+    )
 
 
 def test_a_script_can_back_up_its_own_folder(project: Project) -> None:

@@ -98,7 +98,7 @@ class _Judge:
 
     def open(self, _: str, args: tuple[Any, ...]) -> None:
         path, mode, flags = args
-        if isinstance(path, int) or is_unnamed(flags):
+        if not isinstance(path, (str, bytes, os.PathLike)) or is_unnamed(flags):
             return
         if not flags & WRITING and not (mode and mode.strip("rbte")):  # C's `fopen` gives a mode and no flags
             return

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from hotloop_recorder.guard import real
 from hotloop_recorder.guard.overlay import Overlay
 from hotloop_recorder.guard.standins import hide_guard_frames
 from hotloop_recorder.patching import Function, replace
@@ -31,9 +32,10 @@ class Paths:
             entry = self.view.find(path)
         except (FileNotFoundError, NotADirectoryError):
             return self.missing(path)
-        if not entry.mode:  # it may be a pattern, such as frame%03d.png
-            return self.missing(path) if entry.path in self.view.journal.gone else path
-        return entry.source
+        if entry.mode:
+            return entry.source
+        was_removed = real.mode_of(entry.path)
+        return self.missing(path) if was_removed else path  # which may be a pattern, such as frame%03d.png
 
     def overwrite(self, path: str) -> str:
         return self._write(path, keep=False)

@@ -19,6 +19,7 @@ import sys
 from pathlib import Path
 
 import cv2
+import gymnasium
 import h5py
 import keras
 import numpy as np
@@ -357,8 +358,14 @@ for folder in ("relative", os.path.join(OUTSIDE, "absolute"), "link/symlinked"):
     if folder != "relative" and not SEEDING:
         assert os.listdir(folder) == []
 
-print("every writer read back what it wrote", flush=True)
+Path("verdict").write_text(f"{ACTION}: every writer read back what it wrote")
 if ACTION == "kill":
     with open("relative/model.pt", "wb", buffering=0) as half_written:
         half_written.write(b"half")
         os.killpg(0, signal.SIGKILL)
+
+env = gymnasium.make("CartPole-v1")
+env.reset()
+while not SEEDING:  # until hotloop's time limit
+    if any(env.step(env.action_space.sample())[2:4]):
+        env.reset()
