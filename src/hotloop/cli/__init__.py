@@ -5,12 +5,15 @@ import sys
 
 import typer
 
-from hotloop.cli.train import train
+from hotloop.cli import explain, profile, report, train
 from hotloop.errors import HotloopError
 from hotloop.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(train)
+app.command(context_settings=profile.CONTEXT)(profile.profile)
+app.command()(report.report)
+app.command()(explain.explain)
+app.command()(train.train)
 
 
 @app.callback()

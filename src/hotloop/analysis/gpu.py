@@ -1,0 +1,86 @@
+"""What the script asks of a GPU, or would: launches, transfers and synchronisations, and the time they cost."""
+
+import dataclasses
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+from hotloop.analysis.detail import Detail
+from hotloop.analysis.phases import Slice
+from hotloop.analysis.timeline import Span
+from hotloop.recording.events import Frame, GpuUsed, Operator, Usage
+from hotloop.recording.model import Log, Stack
+
+ROLES = ("launch", "transfer", "sync")
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Counts over the measured span."""
+
+    launches: float = 0.0
+    transfers: float = 0.0
+    syncs: float = 0.0
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str | None  # None if the script ran on the CPU
+    busy_share: float | None  # kernel time over wall time
+    utilisation: float | None  # as nvidia-smi shows it, for all programs on the card
+    total: Traffic
+    lines: dict[tuple[str, int], Traffic]
+
+
+def user_frame(stack: Stack) -> Frame | None:
+    """The innermost frame that is the user's own."""
+    return next((frame for frame in reversed(stack) if frame.is_users), None)
+
+
+def roles_of(operator: Operator, on_gpu: bool) -> tuple[str, ...]:
+    """An optimizer keeps its step counts on the CPU, so reading them would stall no GPU."""
+    return tuple(role for role in operator.roles if on_gpu or operator.stage != "optimizer" or role == "launch")
+
+
+def gpu_of(log: Log, launcher: Log, span: Span, detail: Detail) -> Gpu:
+    card = log.last(GpuUsed)
+    counts: dict[tuple[str, int] | None, list[float]] = defaultdict(lambda: [0.0] * len(ROLES))
+    for operator in detail.operators:
+        frame = user_frame(detail.log.stack(operator.node))
+        for role in set(roles_of(operator, card is not None)) & set(ROLES):
+            counts[frame and (frame.file, frame.line)][ROLES.index(role)] += operator.calls
+    total = Traffic(*map(sum, zip(*counts.values(), strict=True)))
+    lines = {place: Traffic(*amounts) for place, amounts in counts.items() if place}
+    if card is None:
+        return Gpu(None, None, None, total, lines)
+
+    readings = [
+        usage.gpu_utilisation.get(card.uuid, max(usage.gpu_utilisation.values()))
+        for usage in launcher.all(Usage)
+        if usage.gpu_utilisation and span.start < usage.time <= span.end
+    ]
+    busy = sum(timing.gpu_seconds for timing in detail.timings)
+    busy_share = min(1.0, busy / span.seconds) if busy and span.seconds else None
+    return Gpu(card.name, busy_share, statistics.fmean(readings) if readings else None, total, lines)
+
+
+def with_gpu_wait(slices: list[Slice], gpu: Gpu, detail: Detail) -> list[Slice]:
+    """Move the time spent blocked on the GPU out of the lines that synchronise, which are not to blame for it."""
+    waiting = sum(timing.wait_seconds for timing in detail.timings)
+
+    def can_wait(part: Slice) -> bool:
+        frame = user_frame(part.stack)
+        traffic = gpu.lines.get((frame.file, frame.line)) if frame else None
+        return traffic is not None and traffic.syncs + traffic.transfers > 0 and part.probe != "backward"
+
+    blocked = sum(part.seconds for part in slices if can_wait(part))
+    if not waiting or not blocked:
+        return slices
+    fraction = min(0.98, waiting / blocked)
+    divided = []
+    for part in slices:
+        if can_wait(part):
+            divided.append(dataclasses.replace(part, phase="gpu-wait", seconds=part.seconds * fraction))
+            part = dataclasses.replace(part, seconds=part.seconds * (1 - fraction))
+        divided.append(part)
+    return divided

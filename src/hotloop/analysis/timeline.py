@@ -1,0 +1,107 @@
+"""Tell start-up, warm-up and the steady state apart, and count what happened in the last."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from hotloop.recording.events import SettledAtOnce, Tick
+from hotloop.recording.model import Log
+
+# What the figures are about. Anything but `steady` is second best, and the report says so.
+Basis = Literal["steady", "short", "part-of-a-cycle", "warm-up", "no-loop"]
+
+_FIRST_CYCLES_SHARE = 0.5  # settling is left out unless that would leave less than this share of the learning time
+
+
+@dataclass(frozen=True)
+class Span:
+    ticks: list[Tick]
+
+    def total(self, field: str) -> float:
+        return float(sum(getattr(tick, field) for tick in self.ticks))
+
+    @property
+    def seconds(self) -> float:
+        return self.total("seconds")
+
+    @property
+    def steps(self) -> float:
+        return self.total("steps")
+
+    @property
+    def updates(self) -> float:
+        return self.total("updates")
+
+    @property
+    def start(self) -> float:
+        return self.ticks[0].time - self.ticks[0].seconds if self.ticks else 0.0
+
+    @property
+    def end(self) -> float:
+        return self.ticks[-1].time if self.ticks else 0.0
+
+    def rate(self, field: str) -> float:
+        return self.total(field) / self.seconds if self.seconds else 0.0
+
+    def probe_seconds(self) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for tick in self.ticks:
+            for probe, seconds in tick.probes.items():
+                totals[probe] = totals.get(probe, 0.0) + seconds
+        return totals
+
+    def stretches(self) -> Counter[str]:
+        """How many stretches of each kind lie between the anchors: the starts of steps and the ends of updates."""
+        steps, updates = int(self.total("step_calls")), int(self.total("update_calls"))
+        turns = min(int(self.total("cycles")), steps, updates)
+        counts = {"step-step": steps - turns, "update-update": updates - turns}
+        return Counter({**counts, "step-update": turns, "update-step": turns})
+
+
+@dataclass(frozen=True)
+class Timeline:
+    startup: Span
+    warmup: Span
+    measured: Span
+    basis: Basis
+
+
+def timeline_of(log: Log) -> Timeline:
+    ticks = [tick for tick in log.all(Tick) if tick.stage not in ("pause", "detail", "done")]
+    # Learning counts from after the last warm-up: what came before it was pre-training, or steps with no learner yet.
+    before = [index for index, tick in enumerate(ticks) if tick.stage in ("startup", "warmup")]
+    first_update = next((index for index, tick in enumerate(ticks) if tick.updates), -1)
+    split = max([first_update, *before]) + 1
+    startup = Span([tick for tick in ticks[:split] if tick.stage == "startup"])
+    warmup = Span([tick for tick in ticks[:split] if tick.stage != "startup"])
+    running = ticks[split:]
+
+    whole = Span(_whole_cycles(running))
+    steady = Span(_whole_cycles([tick for tick in running if tick.stage == "steady"]))
+    if whole.ticks and log.all(SettledAtOnce):
+        return Timeline(startup, warmup, whole, "steady")
+    if steady.ticks and (steady.seconds >= _FIRST_CYCLES_SHARE * whole.seconds or steady.total("cycles") > 3):
+        return Timeline(startup, warmup, steady, "steady")
+    if whole.steps or whole.updates:
+        return Timeline(startup, warmup, whole, "short")
+    if log.updates:
+        return Timeline(startup, Span([]), Span(warmup.ticks + running or ticks), "part-of-a-cycle")
+    if log.steps:
+        stepping = warmup.ticks + running
+        return Timeline(
+            startup,
+            Span([]),
+            Span(_whole_cycles(stepping) if Span(_whole_cycles(stepping)).steps else stepping),
+            "warm-up",
+        )
+    return Timeline(Span([]), Span([]), Span(ticks), "no-loop")
+
+
+def _whole_cycles(ticks: list[Tick]) -> list[Tick]:
+    return ticks[: max((index + 1 for index, tick in enumerate(ticks) if tick.whole), default=0)]
+
+
+def alongside(log: Log, span: Span) -> Span:
+    """Another process's timed ticks during the span."""
+    timed = [tick for tick in log.all(Tick) if tick.stage in ("warmup", "settling", "steady")]
+    return Span([tick for tick in timed if span.start < tick.time and tick.time - tick.seconds < span.end])

@@ -1,0 +1,27 @@
+"""`hotloop report`: show a recording again."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hotloop.cli import reporting
+
+
+def report(
+    recording: Annotated[
+        Path | None, typer.Argument(metavar="[RECORDING]", help="A run's folder or file. Default: the latest here.")
+    ] = None,
+    json_path: reporting.JsonOption = None,
+    ignore: reporting.IgnoreOption = None,
+    sort: reporting.SortOption = reporting.Sort.total,
+    top: reporting.TopOption = None,
+    everything: reporting.AllOption = False,
+) -> None:
+    """Show the report of an earlier run."""
+    from hotloop.recording import files
+
+    ignored = reporting.checked_rules(ignore)
+    reporting.check_json_path(json_path)
+    path = (recording or files.latest_run(Path.cwd())).absolute()
+    reporting.show(files.load(path), path if path.is_dir() else path.parent, ignored, json_path, sort, top, everything)

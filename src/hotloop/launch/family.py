@@ -1,0 +1,80 @@
+"""The script's processes: how much memory they hold, and how to end them all."""
+
+import contextlib
+import subprocess
+
+import psutil
+
+
+class Family:
+    def __init__(self, script: subprocess.Popen[bytes], marker: tuple[str, str]) -> None:
+        self._script = script
+        self._marker = marker  # an environment variable that every member inherits
+        self._members: set[psutil.Process] = set()
+        with contextlib.suppress(psutil.Error):
+            self._members.add(psutil.Process(script.pid))
+
+    def refresh(self) -> None:
+        """Note the descendants now, so that one is still known after its parent has gone."""
+        for member in list(self._members):
+            with contextlib.suppress(psutil.Error):
+                if member.pid == self._script.pid or member.ppid() not in {known.pid for known in self._members}:
+                    self._members.update(member.children(recursive=True))
+        self._members = {member for member in self._members if member.is_running()}
+
+    def memory_bytes(self) -> int:
+        """Resident memory. Pages mapped from files, such as libraries, count once."""
+        private = shared = 0
+        for member in self._members:
+            with contextlib.suppress(psutil.Error):
+                usage = member.memory_info()
+                private += usage.rss - getattr(usage, "shared", 0)
+                shared = max(shared, getattr(usage, "shared", 0))
+        return private + shared
+
+    def kill(self) -> None:
+        """SIGKILL, because SDL ignores SIGTERM once it has a window."""
+        self.refresh()
+        members = self._members | self._strays()
+        # multiprocessing's tracker frees shared memory once the others have gone, and then ends by itself.
+        trackers = [member for member in members if _is_resource_tracker(member)]
+        self._script.kill()
+        self._script.wait()
+        for group in (members.difference(trackers), trackers):
+            for member in _survivors(list(group), 1 if group is trackers else 0):
+                with contextlib.suppress(psutil.Error):
+                    member.kill()
+        _survivors(list(members), 2)
+
+    def _strays(self) -> set[psutil.Process]:
+        """Processes that left the tree between two looks, as a daemon does."""
+        name, value = self._marker
+        strays = set()
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if process.environ().get(name) == value:
+                    strays.add(process)
+        return strays
+
+
+def _is_resource_tracker(process: psutil.Process) -> bool:
+    try:
+        return any("resource_tracker import main" in word for word in process.cmdline())
+    except psutil.Error:
+        return False
+
+
+def _survivors(processes: list[psutil.Process], seconds: float) -> list[psutil.Process]:
+    for _ in range(int(seconds / 0.02) + 1):
+        processes = [process for process in processes if _is_alive(process)]
+        if not processes or not seconds:
+            break
+        psutil.wait_procs(processes, 0.02)
+    return processes
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

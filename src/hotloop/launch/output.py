@@ -1,0 +1,96 @@
+"""Catch the script's output, so that it cannot bury the progress display and the report."""
+
+import os
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+_LARGEST_LOG_BYTES = 20_000_000
+_LINES_KEPT = 200
+_LONGEST_LINE = 2000
+STDOUT, STDERR = 1, 2
+
+
+class Line(NamedTuple):
+    stream: int
+    text: str
+
+
+class Output:
+    """Both streams go to a log file. The first lines, and the latest, are kept to be shown."""
+
+    def __init__(self, log: Path, lines_to_show: float) -> None:
+        self.latest = ""
+        self.to_show: deque[Line] = deque()
+        self.hidden_lines = 0
+        self.hidden_errors: deque[str] = deque(maxlen=_LINES_KEPT)
+        self._allowance = lines_to_show
+        self._log = log.open("wb", buffering=0)
+        self._readers: list[threading.Thread] = []
+
+    def connect(self, stream: int) -> int:
+        """A descriptor for the script to write to: a terminal if ours is one, since that decides its buffering."""
+        if os.isatty(stream) and hasattr(os, "openpty"):
+            ours, theirs = os.openpty()
+            _make_plain(theirs, like=stream)
+        else:
+            ours, theirs = os.pipe()
+        self._readers.append(threading.Thread(target=self._read, args=(ours, stream), daemon=True))
+        self._readers[-1].start()
+        return theirs
+
+    def close(self) -> None:
+        for reader in self._readers:
+            reader.join(2)
+        self._log.close()
+
+    def _read(self, descriptor: int, stream: int) -> None:
+        unfinished = b""
+        with open(descriptor, "rb", buffering=0) as source:
+            while data := _read_some(source.fileno()):
+                self._write_log(data)
+                *lines, unfinished = (unfinished[-_LONGEST_LINE:] + data).split(b"\n")
+                self._take(stream, lines)
+                self.latest = _visible(unfinished or (lines[-1] if lines else b"")) or self.latest
+                if len(data) < 1024:
+                    time.sleep(0.02)  # waking for each line would slow a script that prints on every step
+        self._take(stream, [unfinished] if unfinished else [])
+
+    def _write_log(self, data: bytes) -> None:
+        try:
+            if self._log.tell() < _LARGEST_LOG_BYTES:
+                self._log.write(data)
+        except (OSError, ValueError):  # a full disk, or a process that outlived the run
+            pass
+
+    def _take(self, stream: int, lines: list[bytes]) -> None:
+        shown = int(max(0, min(len(lines), self._allowance)))
+        self._allowance -= shown
+        self.to_show.extend(Line(stream, _visible(line)) for line in lines[:shown])
+        self.hidden_lines += len(lines) - shown
+        if stream == STDERR:
+            self.hidden_errors.extend(map(_visible, lines[shown:][-_LINES_KEPT:]))
+
+
+def _read_some(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except OSError:  # how a terminal says that its last writer has gone
+        return b""
+
+
+def _visible(line: bytes) -> str:
+    """What a terminal would be left showing, where a progress bar has rewritten the line."""
+    return line.rstrip(b"\r").rpartition(b"\r")[2][-_LONGEST_LINE:].decode(errors="replace").replace("\b", "")
+
+
+def _make_plain(terminal: int, like: int) -> None:
+    import fcntl
+    import termios
+
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, fcntl.ioctl(like, termios.TIOCGWINSZ, bytes(8)))
+    modes = termios.tcgetattr(terminal)
+    modes[1] &= ~termios.OPOST
+    termios.tcsetattr(terminal, termios.TCSANOW, modes)

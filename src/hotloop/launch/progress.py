@@ -1,0 +1,73 @@
+"""How far a run has got, and whether it is time to stop it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from hotloop.launch.job import Job
+from hotloop.launch.output import Line
+from hotloop.recording.events import End, Hurried, OptimizerBuilt, Tick
+from hotloop.recording.model import Log, lead_of
+
+_RECENT_SECONDS = 3.0
+_DETAIL_SECONDS = 90.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    elapsed: float
+    measured: float  # seconds since learning settled
+    steps: int
+    updates: int
+    steps_per_second: float
+    updates_per_second: float
+    hurried: bool
+
+
+class Watcher(Protocol):
+    """Whoever shows the run to the user."""
+
+    def show(self, progress: Progress, latest_output: str) -> None: ...
+
+    def echo(self, line: Line) -> None: ...
+
+    def ask(self, prompt: str | None) -> None:
+        """The script waits for an answer, or (with None) has had it."""
+
+
+def progress_of(processes: list[Log], elapsed: float) -> Progress:
+    lead = lead_of(processes)
+    ticks = lead.all(Tick)
+    recent = [tick for tick in ticks[-50:] if tick.stage == ticks[-1].stage and tick.time > elapsed - _RECENT_SECONDS]
+    seconds = sum(tick.seconds for tick in recent) or 1.0
+    return Progress(
+        stage=next((tick.stage for tick in reversed(ticks) if tick.stage != "pause"), "startup"),
+        elapsed=elapsed,
+        measured=sum(tick.seconds for tick in ticks if tick.stage == "steady"),
+        steps=lead.steps,
+        updates=lead.updates,
+        steps_per_second=sum(tick.steps for tick in recent) / seconds,
+        updates_per_second=sum(tick.updates for tick in recent) / seconds,
+        hurried=bool(lead.all(Hurried)),
+    )
+
+
+def reason_to_stop(job: Job, processes: list[Log], elapsed: float) -> str | None:
+    """`measured` when the recorder has all it needs, `wait` or `stalled` when it never will, and otherwise None."""
+    lead = lead_of(processes)
+    end = lead.last(End)
+    if end and end.reason == "time-limit":
+        return "measured"
+    if end and lead.is_root:  # the script is over, but something keeps its process from ending
+        return "stalled" if elapsed - lead.all(Tick)[-1].time > job.wait else None
+    ticks = lead.all(Tick)
+    measuring = [tick for tick in ticks if tick.stage in ("settling", "steady", "detail")]
+    if not measuring or ticks[-1].stage in ("startup", "warmup"):
+        return "wait" if elapsed > job.wait else None
+    if not lead.is_root and not lead.updates:  # workers step, and nothing that we can see learns
+        patience = job.wait if any(log.all(OptimizerBuilt) for log in processes) else job.seconds + 1
+        return "measured" if sum(tick.seconds for tick in measuring) > patience else None
+    last_boundary = max((tick.time for tick in ticks if tick.whole), default=0.0)
+    if ticks[-1].stage == "detail":
+        return "measured" if elapsed - last_boundary > _DETAIL_SECONDS else None
+    return "stalled" if elapsed - last_boundary > max(job.wait, job.seconds) else None

@@ -1,0 +1,192 @@
+"""Run the script once under the recorder, and leave no process behind."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from hotloop import machine
+from hotloop.launch import gpu
+from hotloop.launch.family import Family
+from hotloop.launch.job import Job
+from hotloop.launch.output import STDERR, STDOUT, Output
+from hotloop.launch.progress import Watcher, progress_of, reason_to_stop
+from hotloop.recording.events import Asking, End, Ending, Outcome, Usage
+from hotloop.recording.model import lead_of
+from hotloop.recording.spool import SpoolReader
+
+_SETTINGS_VARIABLE = "HOTLOOP_RECORDER"
+_POLL_SECONDS = 0.1
+_LOOK_SECONDS = 0.5
+_GRACE_SECONDS = 3.0
+_MEMORY_MARGIN_BYTES = 400_000_000
+_SECONDS_OF_GROWTH_TO_KEEP_FREE = 3.0
+
+
+class Supervisor:
+    def __init__(self, job: Job, folder: Path, started: float, detail_only: bool = False) -> None:
+        self.reader = SpoolReader(folder)
+        self._job = job
+        self._folder = folder
+        self._started = started
+        self._detail_only = detail_only
+        self._signals: list[int] = []
+        self._last_usage = Usage(0.0, 0)
+
+    def run(self, output: Output | None, watcher: Watcher, on_usage: Callable[[Usage], None]) -> Outcome:
+        """With no `output`, the script writes straight to our own streams."""
+        settings = self._settings()
+        streams = [output.connect(stream) for stream in (STDOUT, STDERR)] if output else []
+        with self._catching_signals():
+            try:
+                script = subprocess.Popen(
+                    self._job.command,
+                    env=_environment(settings),
+                    stdin=subprocess.DEVNULL if self._detail_only else None,
+                    stdout=streams[0] if streams else None,
+                    stderr=streams[1] if streams else None,
+                )
+            finally:
+                for stream in streams:
+                    os.close(stream)
+            family = Family(script, (_SETTINGS_VARIABLE, settings))
+            try:
+                reason = self._watch(script, family, output, watcher, on_usage)
+                if reason not in (None, "measured") or not self._has_ended():
+                    self._ask_to_stop(script)
+            finally:
+                status = script.poll()
+                if status is None or not self._job.full or self._signals:  # a real run may leave a daemon on purpose
+                    family.kill()
+        if output:
+            output.close()
+        self._relay(output, watcher)
+        return self._outcome(reason, status, output)
+
+    def _settings(self) -> str:
+        job = self._job
+        return json.dumps(
+            {
+                "folder": str(self._folder.resolve()),
+                "launcher_pid": os.getpid(),
+                "started": self._started,
+                "seconds": job.seconds,
+                "full": job.full,
+                "allow_shell": job.allow_shell,
+                "step_function": job.step_function,
+                "main_package": job.script.split(".")[0] if job.is_module else None,
+                "detail_only": self._detail_only,
+            }
+        )
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+        numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+        numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+        previous = [signal.signal(number, lambda caught, _: self._signals.append(caught)) for number in numbers]
+        try:
+            yield
+        finally:
+            for number, handler in zip(numbers, previous, strict=True):
+                signal.signal(number, handler)
+
+    def _watch(
+        self,
+        script: subprocess.Popen[bytes],
+        family: Family,
+        output: Output | None,
+        watcher: Watcher,
+        on_usage: Callable[[Usage], None],
+    ) -> str | None:
+        """Returns why the script should be stopped, or None if it ended by itself."""
+        looked_at = 0.0
+        passed_on = False
+        while script.poll() is None:
+            time.sleep(_POLL_SECONDS)
+            self._relay(output, watcher)
+            elapsed = time.time() - self._started
+            if self._signals and (not self._job.full or len(self._signals) > 1):
+                return "signal"
+            if self._signals and not passed_on:  # a real run gets to save its work; a second Ctrl-C ends it
+                passed_on = True
+                if self._signals[0] != signal.SIGINT or not _terminal_sends_ctrl_c():
+                    script.send_signal(self._signals[0])
+            if elapsed - looked_at >= max(_LOOK_SECONDS, elapsed / 1000):
+                looked_at = elapsed
+                family.refresh()
+                usage = Usage(round(elapsed, 3), family.memory_bytes(), gpu.utilisation())
+                on_usage(usage)
+                if self._memory_is_running_out(usage) and not self._job.full:
+                    return "memory"
+                watcher.show(progress_of(self.reader.logs, elapsed), output.latest if output else "")
+            if not self._job.full and (reason := reason_to_stop(self._job, self.reader.logs, elapsed)):
+                return reason
+        return None
+
+    def _relay(self, output: Output | None, watcher: Watcher) -> None:
+        questions = [event for event in self.reader.read() if isinstance(event, Asking)]
+        while output and output.to_show:
+            watcher.echo(output.to_show.popleft())
+        if questions:
+            watcher.ask(questions[-1].prompt)
+
+    def _memory_is_running_out(self, usage: Usage) -> bool:
+        before, self._last_usage = self._last_usage, usage
+        growth = max(0.0, (usage.memory_bytes - before.memory_bytes) / (usage.time - before.time))
+        free = min(psutil.virtual_memory().available, machine.memory_bytes() - usage.memory_bytes)
+        return growth > 0 and free < _MEMORY_MARGIN_BYTES + growth * _SECONDS_OF_GROWTH_TO_KEEP_FREE
+
+    def _has_ended(self) -> bool:
+        self.reader.read()
+        return lead_of(self.reader.logs).last(End) is not None
+
+    def _ask_to_stop(self, script: subprocess.Popen[bytes]) -> None:
+        """Give the recorder a moment to write out what it has."""
+        with contextlib.suppress(OSError):
+            (self._folder / "stop").touch()
+        deadline = time.time() + _GRACE_SECONDS
+        while script.poll() is None and not self._has_ended() and time.time() < deadline:
+            time.sleep(_POLL_SECONDS / 4)
+
+    def _outcome(self, reason: str | None, status: int | None, output: Output | None) -> Outcome:
+        end = lead_of(self.reader.logs).last(End)
+        ended: Ending
+        if self._signals or (reason is None and status in (-signal.SIGINT, -signal.SIGTERM)):
+            ended, reason = "interrupted", None
+        elif reason or (end and end.reason == "time-limit"):
+            ended = "time-limit"
+        else:
+            ended = "crashed" if status else "finished"
+        return Outcome(
+            ended,
+            reason="" if reason in (None, "measured") else str(reason),
+            exit_status=status if ended in ("crashed", "finished") else None,
+            error_output="\n".join(list(output.hidden_errors)[-40:]) if output and ended == "crashed" else "",
+        )
+
+
+def _environment(settings: str) -> dict[str, str]:
+    recorder = importlib.util.find_spec("hotloop_recorder")
+    assert recorder and recorder.origin
+    paths = [str(Path(recorder.origin).with_name("boot")), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {**os.environ, _SETTINGS_VARIABLE: settings, "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def _terminal_sends_ctrl_c() -> bool:
+    """Whether we are in a terminal's foreground, where the script gets each Ctrl-C just as we do."""
+    if not hasattr(os, "tcgetpgrp"):
+        return True
+    try:
+        with open(os.ctermid()) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

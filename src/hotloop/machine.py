@@ -1,0 +1,42 @@
+"""What this computer can do: its cores, its memory and its matrix rate."""
+
+import os
+import subprocess
+
+import psutil
+
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MATRIX_TIMER = """
+import numpy, timeit
+a, b, product = numpy.ones((3, 256, 256), "float32")
+print(2 * 256**3 / min(timeit.repeat(lambda: numpy.matmul(a, b, product), number=1, repeat=150)))
+"""
+
+
+def cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, psutil.cpu_count(logical=False) or usable)
+
+
+def memory_bytes() -> int:
+    """The computer's memory, or the container's share of it."""
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        try:
+            with open(path) as file:
+                limits.append(int(file.read()))
+        except (OSError, ValueError):  # no container, or no limit
+            continue
+    return min(limits)
+
+
+def matrix_rate(python: str) -> float | None:
+    """FLOP/s of float32 matrix products on one core, with that interpreter's NumPy. None if it has none."""
+    environment = os.environ | dict.fromkeys(_ONE_THREAD, "1")
+    try:
+        command = [python, "-c", _MATRIX_TIMER]
+        timer = subprocess.run(command, env=environment, cwd=os.sep, capture_output=True, timeout=20, check=True)
+        return float(timer.stdout.split()[-1])
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        return None

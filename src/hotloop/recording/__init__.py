@@ -1,0 +1,1 @@
+"""The versioned file that passes between the script's process and hotloop."""

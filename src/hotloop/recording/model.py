@@ -1,0 +1,78 @@
+"""A run's events, grouped by the process that wrote them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
+
+from hotloop.recording.events import AnyEvent, Event, Frame, Launch, Process, Stacks, Tick
+
+FORMAT = 1
+
+E = TypeVar("E", bound=Event)
+Stack = tuple[Frame, ...]  # outermost first
+
+
+class Log:
+    """One writer's events, in order."""
+
+    def __init__(self, events: Iterable[AnyEvent] = ()) -> None:
+        self.events: list[AnyEvent] = []
+        self.steps = self.updates = 0
+        self._by_type: dict[type, list[AnyEvent]] = defaultdict(list)
+        self._frames: list[Frame] = []
+        self._nodes: list[tuple[int, int]] = []
+        self._stacks: dict[int, Stack] = {}
+        for event in events:
+            self.add(event)
+
+    def add(self, event: AnyEvent) -> None:
+        self.events.append(event)
+        self._by_type[type(event)].append(event)
+        if isinstance(event, Stacks):
+            self._frames += event.frames
+            self._nodes += event.nodes
+        elif isinstance(event, Tick):
+            self.steps += event.steps
+            self.updates += event.updates
+
+    def all(self, kind: type[E]) -> list[E]:
+        return cast(list[E], self._by_type[kind])
+
+    def last(self, kind: type[E]) -> E | None:
+        return self.all(kind)[-1] if self.all(kind) else None
+
+    @property
+    def is_root(self) -> bool:
+        return any(process.root for process in self.all(Process))
+
+    def stack(self, node: int) -> Stack:
+        if node not in self._stacks:
+            frames, at = [], node
+            while 0 <= at < len(self._nodes):
+                parent, frame = self._nodes[at]
+                if 0 <= frame < len(self._frames):
+                    frames.append(self._frames[frame])
+                at = parent if parent < at else -1
+            self._stacks[node] = tuple(reversed(frames))
+        return self._stacks[node]
+
+
+@dataclass
+class Recording:
+    launcher: Log
+    processes: list[Log]
+    second_run: list[Log] = field(default_factory=list)  # for detail alone, when the first ended too soon
+
+    @property
+    def launch(self) -> Launch:
+        return self.launcher.all(Launch)[0]
+
+
+def lead_of(processes: list[Log]) -> Log:
+    """The process that a report is about: the one that learns, or else the one that drives the environment."""
+    return max(
+        reversed(processes),  # of equals, the latest: a script may `exec` another
+        key=lambda log: (log.updates, log.is_root and log.steps > 0, log.steps, log.is_root),
+        default=Log(),
+    )

@@ -1,0 +1,1 @@
+"""Show a profile and its findings: a file for each form."""

@@ -1,0 +1,83 @@
+"""The report as JSON. Its keys are documented in docs/reference.md, and are only ever added to."""
+
+import dataclasses
+from typing import Any
+
+import msgspec
+
+from hotloop.report import words
+from hotloop.report.summary import Summary
+from hotloop.rules.rule import Finding
+
+FORMAT = 1
+_MOST_ROWS = 50
+
+
+def to_json(summary: Summary) -> bytes:
+    profile, span = summary.profile, summary.profile.span
+    gpu, growth = profile.gpu, profile.growth
+
+    def per_unit(traffic: Any) -> dict[str, float]:
+        return {name: count / profile.units for name, count in dataclasses.asdict(traffic).items()}
+
+    document = {
+        "format": FORMAT,
+        "script": profile.launch.script,
+        "recording": str(summary.folder),
+        "ended": profile.outcome.ended,
+        "verdict": words.verdict(summary),
+        "basis": profile.timeline.basis,
+        "steps_per_second": profile.steps_per_second,
+        "updates_per_second": profile.updates_per_second,
+        "steps": int(span.steps),
+        "updates": int(span.updates),
+        "seconds": span.seconds,
+        "startup_seconds": profile.timeline.startup.seconds,
+        "warmup_seconds": profile.timeline.warmup.seconds,
+        "phases": profile.shares,
+        "findings": [_finding(finding) for finding in summary.findings.major],
+        "minor_findings": [_finding(finding) for finding in summary.findings.minor],
+        "lines": [
+            {"file": cost.file, "line": cost.line, "share": cost.seconds / (span.seconds or 1.0), "phase": cost.phase}
+            for cost in profile.lines[:_MOST_ROWS]
+        ],
+        "operators": [dataclasses.asdict(row) for row in profile.operators.rows[:_MOST_ROWS]],
+        "estimates": {
+            "mended_speed": summary.mended_speed,
+            "hardware_limit": summary.limit and summary.limit.units_per_second,
+            "train_command": summary.fast_path and summary.fast_path.command,
+        },
+        "memory": {
+            "bytes": growth.memory_bytes,
+            "bytes_per_1000_steps": growth.bytes_per_step and 1000 * growth.bytes_per_step,
+            "replay_bytes_at_capacity": sum(replay.bytes_at_capacity or 0 for replay in growth.replays) or None,
+        },
+        "gpu": {
+            "name": gpu.name,
+            "busy_share": gpu.busy_share,
+            "utilisation": gpu.utilisation,
+            **per_unit(gpu.total),
+            "lines": [{"file": file, "line": line, **per_unit(traffic)} for (file, line), traffic in gpu.lines.items()],
+        },
+        "changed_files": profile.outcome.changed_files,
+        "notes": words.notes(summary),
+    }
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule.name,
+        "kind": finding.rule.kind,
+        "file": finding.file,
+        "line": finding.line,
+        "end_line": finding.end_line,
+        "focus_line": finding.focus_line,
+        "share": finding.share,
+        "gain": finding.gain,
+        "bytes": finding.bytes,
+        "gpu_only": finding.gpu_only,
+        "evidence": finding.evidence,
+        "mend": finding.mend,
+        "also": [{"file": file, "line": line} for file, line in finding.also],
+    }

@@ -1,0 +1,50 @@
+"""Everything that a report says, in whatever form it is shown."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotloop.analysis.agent import FastPath, fast_path_of
+from hotloop.analysis.limit import Limit, limit_of
+from hotloop.analysis.profile import Profile
+from hotloop.recording.model import Recording
+from hotloop.rules.ledger import Findings, findings_of
+
+
+@dataclass(frozen=True)
+class Summary:
+    profile: Profile
+    findings: Findings
+    limit: Limit | None
+    fast_path: FastPath | None
+    folder: Path  # the run's own
+
+    @property
+    def speed(self) -> float:
+        """In the profile's unit per second."""
+        return self.profile.steps_per_second or self.profile.updates_per_second
+
+    @property
+    def mended_speed(self) -> float:
+        speed = self.speed * self.findings.speedup
+        return min(speed, max(self.speed, self.limit.units_per_second)) if self.limit else speed
+
+    def short(self, path: str | Path) -> str:
+        """A path as the user would type it, from where the script ran."""
+        try:
+            relative = os.path.relpath(path, self.profile.launch.directory)
+        except ValueError:  # another drive
+            return str(path)
+        return str(path) if relative.startswith(os.pardir) else relative
+
+    def place(self, file: str, line: int) -> str:
+        script = self.profile.launch.script
+        beside_script = os.path.dirname(os.path.abspath(os.path.join(self.profile.launch.directory, script)))
+        inside = file.startswith(beside_script + os.sep)
+        return f"{file[len(beside_script) + 1 :] if inside else self.short(file)}:{line}"
+
+
+def summarise(recording: Recording, folder: Path, ignored: Collection[str] = ()) -> Summary:
+    profile = Profile(recording)
+    return Summary(profile, findings_of(profile, ignored), limit_of(profile), fast_path_of(profile), folder)

@@ -1,0 +1,1 @@
+"""Turn a finding into edits of the source. Nothing here runs the script or touches a file."""

@@ -1,0 +1,71 @@
+"""Keras's `predict` or `fit` is called on one state or one minibatch.
+
+Both are made for whole data sets. Each call builds a data pipeline and a list of callbacks, which takes far longer than
+a small network does.
+
+```python
+# Slow
+q = model.predict(state)
+model.fit(states, targets)
+
+# Fast
+q = model.predict_on_batch(state)
+model.train_on_batch(states, targets)
+```
+
+`fit` cuts its input into shuffled batches of 32 unless told otherwise, so on 64 rows it takes two steps where
+`train_on_batch` takes one. It also returns a history, where `train_on_batch` returns the loss.
+
+Not reported: one `predict` over a large set, and another class's `predict`.
+"""
+
+from collections.abc import Iterator
+
+from hotloop import text
+from hotloop.analysis import libraries
+from hotloop.analysis.phases import Slice
+from hotloop.analysis.profile import Profile
+from hotloop.rules import evidence
+from hotloop.rules.rule import Diagnosis, rule, seconds_in, wasted
+
+_LARGE_SET_ROWS = 1024
+_REPLACEMENTS = {"predict": "predict_on_batch", "fit": "train_on_batch"}
+# What the replacements run as well: the compiled step, and turning its results into NumPy.
+_REAL_WORK = (
+    r":(train_step|predict_step|train_function|one_step_on_data|reset_metrics|pythonify_logs|convert_to_numpy)$"
+)
+_COMPILED_CALL = r"(polymorphic_function|def_function)\.py:__call__$"
+_PIPELINE = r"data_adapter|/data/ops/|epoch_iterator"
+
+
+@rule("time", "Use `predict_on_batch` and `train_on_batch`.")
+def find(profile: Profile) -> Iterator[Diagnosis]:
+    calls = [call for call in profile.detail.network_calls if call.method in _REPLACEMENTS]
+    large = {profile.site_of(call) for call in calls if call.rows > _LARGE_SET_ROWS}
+    in_calls = [part for part in profile.slices if part.probe in _REPLACEMENTS]
+    groups = [(line, parts) for line, parts in evidence.by_statement(profile, in_calls) if line not in large]
+    groups = [(line, parts) for line, parts in groups if evidence.call_named(line, *_REPLACEMENTS)]
+    if not groups:
+        return
+    slices = [part for _, parts in groups for part in parts]
+    overhead = [part for part in slices if not _is_real_work(part)]
+    methods = sorted({part.probe for part in slices}, reverse=True)
+    count = sum(call.calls for call in calls if profile.site_of(call) not in large)
+    each = (
+        f"{evidence.per_unit(profile, count, 'call')} at {text.duration(seconds_in(wasted(slices)) / count)} each"
+        if count
+        else evidence.cost_per_unit(profile, slices)
+    )
+    yield Diagnosis(
+        groups[0][0],
+        f"{each}, of which {text.percent(profile.share_of(overhead) / profile.share_of(slices))} is set-up",
+        wasted(overhead, 0.95),
+        node=evidence.call_named(groups[0][0], *_REPLACEMENTS),
+        also=[line for line, _ in groups],
+        mend="Use " + " and ".join(f"`{_REPLACEMENTS[method]}` for `{method}`" for method in methods) + ".",
+    )
+
+
+def _is_real_work(part: Slice) -> bool:
+    compiled = libraries.has_frame(part.stack, _COMPILED_CALL) and not libraries.has_frame(part.stack, _PIPELINE)
+    return compiled or libraries.has_frame(part.stack, _REAL_WORK)

@@ -1,0 +1,86 @@
+"""What a rule is, what it returns, and the finding that the user sees."""
+
+import ast
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hotloop.analysis.phases import Slice
+from hotloop.analysis.profile import Profile
+from hotloop.source.program import Statement
+
+Kind = Literal["time", "memory", "fault"]
+Waste = Mapping[Slice, float]  # the fraction of each slice that a mend would win back
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """A rule's claim. Its share of the time is settled later, against the other rules' claims."""
+
+    statement: Statement
+    evidence: str
+    waste: Waste = field(default_factory=dict)
+    node: ast.AST | None = None  # what to underline, if not the whole statement
+    region: Sequence[Statement] = ()  # the statements that the mend touches, if more than that one
+    also: Sequence[Statement] = ()  # other places with the same cause
+    mend: str = ""  # if this case needs other words than the rule's
+    bytes: float | None = None
+    gpu_only: bool = False  # it would stall a GPU, and this run used none
+    certain_to_grow: bool = False  # it costs more the longer the run, so a short run understates it
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    kind: Kind
+    mend: str
+    find: Callable[[Profile], Iterable[Diagnosis]]
+
+    @property
+    def manual(self) -> str:
+        """The docstring of the rule's file, in Markdown."""
+        return inspect.cleandoc(sys.modules[self.find.__module__].__doc__ or "")
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.manual.partition("\n\n")[0].split())
+
+
+def rule(kind: Kind, mend: str) -> Callable[[Callable[[Profile], Iterable[Diagnosis]]], Rule]:
+    """Make a rule of a file's `find` function. The file gives it its name and its manual page."""
+    return lambda find: Rule(find.__module__.rpartition(".")[2].replace("_", "-"), kind, mend, find)
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: Rule
+    diagnosis: Diagnosis
+    file: str
+    line: int  # the lines that the mend touches
+    end_line: int
+    focus_line: int  # the one to underline, between these columns
+    columns: tuple[int, int]
+    also: list[tuple[str, int]]
+    evidence: str
+    mend: str
+    share: float  # of the measured time that mending it would win back
+    gain: float  # the speed-up to expect once the costlier findings are mended
+    bytes: float | None
+    gpu_only: bool
+
+
+def wasted(slices: Iterable[Slice], fraction: float = 1.0) -> dict[Slice, float]:
+    return dict.fromkeys(slices, min(1.0, max(0.0, fraction)))
+
+
+def all_but(slices: Mapping[Slice, float], seconds_left: float) -> dict[Slice, float]:
+    """Waste these parts of slices, except for what the mended code would still take."""
+    total = sum(part.seconds * fraction for part, fraction in slices.items())
+    won = max(0.0, 1 - seconds_left / total) if total else 0.0
+    return {part: fraction * won for part, fraction in slices.items()}
+
+
+def seconds_in(waste: Waste) -> float:
+    return sum(part.seconds * fraction for part, fraction in waste.items())

@@ -1,0 +1,96 @@
+"""Count the user's lines as they run, and note what the names on each line hold."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from hotloop_recorder.detail.values import values_on_line
+
+if TYPE_CHECKING:
+    from hotloop_recorder.recorder import Recorder
+
+_LOOKS_PER_LINE = 3
+
+
+class Tracer:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._is_user_file = recorder.user_code.has_file
+        self._watchers = recorder.instruments.call_watchers
+        self._current: Counter[tuple[str, int]] = Counter()
+        self._counts: dict[str, Counter[tuple[str, int]]] = {}
+        self._looks: Counter[tuple[str, int]] = Counter()
+        self._values: dict[tuple[str, int], dict[str, Any]] = {}
+        self._watched: tuple[FrameType, Callable[[Any], None]] | None = None
+        self._on = False
+
+    def open(self) -> bool:
+        if sys.gettrace() is not None:
+            return False  # a debugger or a coverage tool is there
+        self._on = True
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if self._is_user_file(frame.f_code.co_filename):
+                frame.f_trace = self._on_event
+            frame = frame.f_back
+        sys.settrace(self._on_call)
+        return True
+
+    def pause(self) -> None:
+        self._on, self._watched = False, None
+        sys.settrace(None)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            frame.f_trace = None
+            frame = frame.f_back
+
+    def mark(self, stretch: str) -> None:
+        self._counts.setdefault(stretch, Counter()).update(self._current)
+        self._current.clear()
+
+    def results(self) -> dict[str, dict[str, Any]]:
+        results = {}
+        for stretch, counts in self._counts.items():
+            for file, _ in counts:
+                self._recorder.stacks.add_source(file)
+            results[stretch] = {
+                "lines": [
+                    {"file": os.path.abspath(file), "line": line, "runs": runs, "values": self._values[file, line]}
+                    for (file, line), runs in counts.items()
+                ]
+            }
+        return results
+
+    def _on_call(self, frame: FrameType, _event: str, _argument: Any) -> Any:
+        if not self._on:
+            return None
+        code = frame.f_code
+        is_users = self._is_user_file(code.co_filename)
+        if code.co_name in self._watchers and (self._watched is None or code.co_name == "__torch_function__"):
+            with self._recorder.shielded():
+                for watcher in self._watchers[code.co_name]:
+                    if on_return := watcher(frame):
+                        self._watched = (frame, on_return)
+                        frame.f_trace_lines = is_users
+                        return self._on_event
+        return self._on_event if is_users else None
+
+    def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line" and frame.f_lineno:
+            key = (frame.f_code.co_filename, frame.f_lineno)
+            self._current[key] += 1
+            if self._looks[key] < _LOOKS_PER_LINE:
+                self._looks[key] += 1
+                values = self._values.setdefault(key, {})
+                with self._recorder.shielded():
+                    values.update(values_on_line(frame))
+        elif event == "return" and self._watched and self._watched[0] is frame:
+            on_return, self._watched = self._watched[1], None
+            with self._recorder.shielded():
+                on_return(argument)
+        return self._on_event if self._on else None

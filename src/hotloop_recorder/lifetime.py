@@ -1,0 +1,118 @@
+"""Start the recorder with the process, follow forks, and end with the process or with the launcher."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import builtins
+import contextlib
+import os
+import sys
+import time
+from typing import Any
+
+from hotloop_recorder import guard, probes
+from hotloop_recorder.pacer import Pacer
+from hotloop_recorder.patching import Function, hide_frame, replace
+from hotloop_recorder.recorder import Recorder
+from hotloop_recorder.settings import Settings
+
+_BEAT_SECONDS = 0.2
+
+
+def start() -> None:
+    settings = Settings.from_environment()
+    if not os.path.isdir(settings.folder):
+        return
+    recorder = Recorder(settings)
+    lifetime = _Lifetime(recorder, _claim_root(settings.folder))
+    probes.install(recorder)
+    if not settings.full:
+        guard.install(
+            settings.folder,
+            allow_shell=settings.allow_shell,
+            is_user_file=recorder.user_code.has_file,
+            notify=lambda kind, text: recorder.spool.write("guarded", kind=kind, text=text),
+        )
+        replace(builtins, "input", lifetime.announcing_input)
+    lifetime.begin()
+    atexit.register(lambda: lifetime.pacer.finish("finished"))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lifetime.after_fork)
+
+
+def _claim_root(folder: str) -> bool:
+    """The first process of a run is the script itself, even after it calls `exec`."""
+    path = os.path.join(folder, "root.pid")
+    with contextlib.suppress(FileExistsError), open(path, "x") as file:
+        file.write(str(os.getpid()))
+    with open(path) as file:
+        return file.read() == str(os.getpid())
+
+
+class _Lifetime:
+    def __init__(self, recorder: Recorder, is_root: bool) -> None:
+        self._recorder = recorder
+        self._is_root = is_root
+        self._stop_file = os.path.join(recorder.settings.folder, "stop")
+        self._abandoned_file = os.path.join(recorder.settings.folder, "abandoned")
+
+    def begin(self) -> None:
+        self.pacer = Pacer(self._recorder, self._is_root)
+        version = ".".join(map(str, sys.version_info[:3]))
+        self._recorder.spool.write("process", pid=os.getpid(), root=self._is_root, python=version)
+        if self._is_root:
+            self._recorder.sampler.start()
+        # A bare thread: `threading.enumerate()` and `active_count()` stay as the script expects them.
+        _thread.start_new_thread(self._beat, (os.getppid(),))
+
+    def after_fork(self) -> None:
+        self._is_root = False
+        self.pacer.forget()
+        self._recorder.restart()
+        self.begin()
+
+    def announcing_input(self, function: Function) -> Function:
+        """Let the launcher take its progress display off the screen while the script asks a question."""
+
+        def wrapper(*args: Any) -> Any:
+            self._recorder.spool.write("asking", prompt=str(args[0]) if args else "")
+            try:
+                return function(*args)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            finally:
+                self._recorder.spool.write("asking", prompt=None)
+
+        return wrapper
+
+    def _beat(self, parent: int) -> None:
+        recorder = self._recorder
+        while True:
+            time.sleep(_BEAT_SECONDS)
+            with recorder.shielded():
+                if self._launcher_is_gone(parent):
+                    self._abandon()
+                if os.access(self._stop_file, os.F_OK):
+                    self.pacer.finish("stopped")
+                if recorder.after_sample and not self._is_root:
+                    recorder.after_sample()
+                self.pacer.beat()
+
+    def _launcher_is_gone(self, parent: int) -> bool:
+        if os.name != "posix":
+            return False
+        try:
+            os.kill(self._recorder.settings.launcher_pid, 0)
+        except OSError:
+            return True
+        # A killed launcher that nobody has reaped still answers, but the script has a new parent by then.
+        return os.getppid() != parent if self._is_root else os.access(self._abandoned_file, os.F_OK)
+
+    def _abandon(self) -> None:
+        try:
+            open(self._abandoned_file, "w").close()
+            self.pacer.finish("stopped")
+        finally:
+            os._exit(1)

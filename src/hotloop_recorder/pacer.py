@@ -1,0 +1,241 @@
+"""Move the run through its stages, at the boundaries of whole cycles.
+
+    startup -> warmup -> settling -> steady -> detail -> done (or back to steady, in a full run)
+
+A cycle runs from the first update after some collecting to the next such update, so it holds one whole collection and
+one whole burst of learning. Without an environment each update is a cycle, and without a learner each step is.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+from math import inf
+from time import perf_counter
+
+from hotloop_recorder.detail.census import take_census
+from hotloop_recorder.detail.schedule import Rhythm, Schedule
+from hotloop_recorder.recorder import Recorder
+
+_SETTLE_SECONDS = 1.0  # lazy imports, traces and cold caches are not the steady state
+_LONG_CYCLE_SECONDS = 10.0  # a first cycle this long dwarfs them, and is too dear to throw away
+_HURRY_AFTER_SECONDS = 3.0
+_FULL_RUN_DETAIL_AFTER_SECONDS = 5.0
+
+
+class Pacer:
+    def __init__(self, recorder: Recorder, is_root: bool) -> None:
+        self._recorder = recorder
+        self._meter = recorder.meter
+        self._settings = recorder.settings
+        self._is_root = is_root
+        self._rhythm = Rhythm()
+        self._schedule: Schedule | None = None
+        self._learning = self._detail_taken = False
+        self._detail_thread = self._cycles_at_stage = 0
+        self._stage_began = self._boundary_at = perf_counter()
+        self._warmup_drawing = 0.0
+        self._meter.on_step = self._on_step
+        self._meter.on_update = self._on_update
+
+    def beat(self) -> None:
+        """Called by the clock, so that a long cycle or a hang still shows progress and leaves a record."""
+        recorder = self._recorder
+        if self._awake() and perf_counter() - recorder.ticked_at > 1.5 * max(0.5, self._tick_interval()):
+            with recorder.lock:
+                self._tick(whole=False)
+
+    def finish(self, reason: str) -> None:
+        recorder = self._recorder
+        if not self._awake():
+            return
+        recorder.sampler.stop()
+        recorder.stopping = reason == "stopped" or isinstance(getattr(sys, "last_value", None), BaseException)
+        with recorder.lock, recorder.shielded():
+            self._tick(whole=False)
+            recorder.stage = "done"
+        if self._schedule and _thread.get_ident() == self._detail_thread:
+            with recorder.shielded():
+                self._schedule.abandon()
+        self._take_census()
+        for closing in recorder.instruments.closing:
+            with recorder.shielded():
+                closing()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        recorder.write("end", reason=reason, error=_uncaught_error())
+
+    def forget(self) -> None:
+        """In a forked child: switch off whatever the parent had open."""
+        if self._schedule:
+            with contextlib.suppress(Exception):
+                self._schedule.abandon(keep=False)
+
+    def _awake(self) -> bool:
+        """A child process stays silent until it steps or learns."""
+        return self._recorder.stage != "done" and (self._is_root or self._recorder.stage != "startup")
+
+    def _on_step(self) -> None:
+        recorder = self._recorder
+        if perf_counter() < self._meter.alert_at:
+            return
+        with recorder.shielded():
+            if recorder.stage == "detail":
+                self._advance_detail("step")
+            elif recorder.stage == "done":
+                self._meter.alert_at = inf
+            elif self._meter.step_calls == 0:  # an update before this was pre-training, not the loop
+                self._enter("warmup")
+                self._learning = False
+            elif not self._learning:
+                self._on_step_before_learning()
+            else:
+                self._meter.alert_at = inf
+
+    def _on_step_before_learning(self) -> None:
+        recorder = self._recorder
+        waited = perf_counter() - self._stage_began
+        if recorder.stage == "warmup" and not recorder.has_learner:
+            self._enter("settling")
+        elif recorder.stage == "warmup":
+            self._cut_if_due()
+            mostly_drawing = waited > _HURRY_AFTER_SECONDS and self._warmup_drawing > waited / 2
+            if mostly_drawing and not recorder.hurrying and not self._settings.full:
+                recorder.hurrying = True
+                recorder.note("hurried", steps=self._meter.steps, seconds=waited, drawing=self._warmup_drawing)
+        elif recorder.has_learner:
+            self._enter("warmup")
+        else:
+            self._on_boundary()
+        if recorder.stage != "detail":
+            self._meter.alert_at = self._boundary_at + self._tick_interval()
+
+    def _on_update(self) -> None:
+        recorder, meter = self._recorder, self._meter
+        begins_cycle = self._rhythm.on_update(meter.step_calls)
+        meter.cycles += begins_cycle
+        if recorder.stage == "done" or not (begins_cycle or recorder.stage == "detail"):
+            return
+        with recorder.shielded():
+            if recorder.stage == "detail":
+                self._advance_detail("update")
+            elif not self._learning:
+                self._learning, recorder.hurrying = True, False
+                self._enter("settling")
+                if self._settings.detail_only:
+                    self._start_detail()
+            else:
+                self._on_boundary()
+
+    def _on_boundary(self) -> None:
+        recorder, settings = self._recorder, self._settings
+        in_stage = perf_counter() - self._stage_began
+        if settings.detail_only:
+            self._start_detail()
+        elif recorder.stage == "settling" and in_stage >= min(_SETTLE_SECONDS, settings.seconds):
+            if in_stage < _LONG_CYCLE_SECONDS or self._cycles_in_stage() > 1:
+                self._enter("steady")
+            else:
+                recorder.stage = "steady"
+                recorder.write("settled_at_once")
+                self._on_boundary()
+        elif recorder.stage == "steady" and in_stage >= self._seconds_before_detail():
+            self._start_detail()
+        else:
+            self._cut_if_due()
+
+    def _cycles_in_stage(self) -> int:
+        return self._meter.cycles - self._cycles_at_stage
+
+    def _seconds_before_detail(self) -> float:
+        if self._detail_taken or not (self._is_root or self._learning):
+            return inf  # a worker that only steps is timed for as long as its learner is
+        seconds = self._settings.seconds
+        return min(seconds, _FULL_RUN_DETAIL_AFTER_SECONDS) if self._settings.full else seconds
+
+    def _tick_interval(self) -> float:
+        """Short at first, so that a run of 50 ms has ticks too, and long later, so that a day's run stays small."""
+        in_stage = perf_counter() - self._stage_began
+        return max(0.0005, min(0.5, in_stage / 10), in_stage / 500)
+
+    def _cut_if_due(self) -> None:
+        if perf_counter() - self._boundary_at >= self._tick_interval():
+            with self._recorder.lock:
+                self._tick(whole=True)
+            self._choose_sampler()
+
+    def _tick(self, whole: bool, next_stage: str | None = None) -> None:
+        self._warmup_drawing += self._meter.probes["render"].seconds
+        self._recorder.tick(whole, next_stage)
+        if whole:
+            self._boundary_at = perf_counter()
+
+    def _enter(self, stage: str) -> None:
+        recorder = self._recorder
+        if not self._awake():
+            recorder.sampler.start()
+        with recorder.lock:
+            self._tick(whole=True, next_stage="pause")
+        if stage != "detail" and not self._detail_taken:
+            self._take_census()
+        with recorder.lock:
+            self._tick(whole=True, next_stage=stage)
+        if stage == "steady":
+            recorder.active_since = self._stage_began
+        self._stage_began, self._cycles_at_stage = perf_counter(), self._meter.cycles
+        self._choose_sampler()
+
+    def _choose_sampler(self) -> None:
+        recorder = self._recorder
+        threads = recorder.training_threads()
+        if threads and threads != [recorder.sampler.main_thread]:
+            recorder.sampler.use_thread(len(threads))
+
+    def _take_census(self) -> None:
+        recorder = self._recorder
+        if self._is_root or self._learning:
+            with recorder.shielded():
+                holders = take_census(recorder.user_code)
+                recorder.write("census", steps=self._meter.steps, updates=self._meter.updates, holders=holders)
+
+    def _start_detail(self) -> None:
+        recorder = self._recorder
+        with recorder.lock:
+            if self._detail_taken:
+                return  # another thread got here first
+            self._detail_taken = True
+        cycle_seconds = (perf_counter() - self._stage_began) / max(1, self._cycles_in_stage())
+        self._enter("detail")
+        recorder.sampler.stop()
+        self._meter.alert_at = 0.0
+        self._detail_thread = _thread.get_ident()
+        self._schedule = Schedule(recorder, self._rhythm, cycle_seconds, self._learning)
+        self._advance_detail("update" if self._learning else "step")
+
+    def _advance_detail(self, anchor: str) -> None:
+        if self._schedule is None or _thread.get_ident() != self._detail_thread:
+            return
+        more = False
+        try:
+            more = self._schedule.advance(anchor)
+        finally:
+            if not more:
+                self._end_detail()
+
+    def _end_detail(self) -> None:
+        schedule, self._schedule = self._schedule, None
+        with self._recorder.shielded():
+            if schedule:
+                schedule.abandon()
+        if self._settings.full:
+            self._enter("settling" if self._learning else "steady")
+            self._recorder.sampler.start()
+        else:
+            self.finish("time-limit")
+
+
+def _uncaught_error() -> str | None:
+    error = getattr(sys, "last_value", None)
+    return None if error is None else f"{type(error).__name__}: {error}"[:500]

@@ -1,0 +1,37 @@
+"""A file per library. Each is loaded only when the script imports that library."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from hotloop_recorder.imports import when_imported
+from hotloop_recorder.probes import handwritten
+from hotloop_recorder.probes.environments import Environments
+from hotloop_recorder.recorder import Recorder
+
+# module that the script imports -> probe
+_ENVIRONMENT_PROBES = {
+    "gym": "gym",
+    "gymnasium": "gym",
+    "ale_py.env": "ale",
+    "pettingzoo.utils.env": "pettingzoo",
+    "stable_baselines3.common.vec_env.base_vec_env": "stable_baselines",
+}
+_LEARNER_PROBES = {"torch": "torch", "keras": "keras", "tf_keras": "keras", "tensorflow": "tensorflow", "jax": "jax"}
+
+
+def install(recorder: Recorder) -> None:
+    def attaching(probe: str, target: object) -> Callable[[Any], None]:
+        def attach(module: Any) -> None:
+            with recorder.shielded():
+                importlib.import_module(f"{__name__}.{probe}").attach(module, target)
+
+        return attach
+
+    environments = Environments(recorder)
+    handwritten.watch(recorder, environments)
+    for probes, target in ((_ENVIRONMENT_PROBES, environments), (_LEARNER_PROBES, recorder)):
+        for module, probe in probes.items():
+            when_imported(module, attaching(probe, target))

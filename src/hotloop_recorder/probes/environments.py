@@ -1,0 +1,198 @@
+"""Count and time steps, whatever library the environment comes from.
+
+Only the outermost `step` counts, so a wrapper that skips four frames makes one step. The probes on the inner ones take
+themselves off, which keeps the cost at one probe a step however deep the wrappers go.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from hotloop_recorder.patching import Function, disguise, hide_frame, replace
+from hotloop_recorder.recorder import Recorder
+
+LIBRARY_CONFIDENCE = 100
+_NESTED_CALLS_BEFORE_RETIRING = 50
+
+
+class Family(NamedTuple):
+    """How to read one kind of environment."""
+
+    describe: Callable[[Any], dict[str, Any]]
+    size: Callable[[Any], int] | None = None  # transitions per call, if not one
+    confidence: int = LIBRARY_CONFIDENCE  # where two rivals both step, the likelier one is the environment
+
+
+def each_subclass(base: Any, visit: Callable[[Any], None]) -> None:
+    """Visit the class, its subclasses so far, and those yet to be defined."""
+    own_hook = vars(base).get("__init_subclass__")
+
+    def on_subclass(cls: Any, **kwargs: Any) -> None:
+        if own_hook:
+            own_hook.__func__(cls, **kwargs)
+        else:
+            super(base, cls).__init_subclass__(**kwargs)
+        visit(cls)
+
+    base.__init_subclass__ = classmethod(on_subclass)
+    waiting = [base]
+    while waiting:
+        cls = waiting.pop()
+        visit(cls)
+        waiting += type.__subclasses__(cls)
+
+
+def defines(cls: Any, name: str) -> bool:
+    """Whether the class itself has a plain method of this name that no probe has wrapped yet."""
+    method = vars(cls).get(name)
+    return type(method) is type(defines) and not hasattr(method, "autograph_info__")
+
+
+class Environments:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.confidence = 0
+        self.reset_watchers: list[Callable[[Any], None]] = []
+        self._steps: dict[Any, _Step] = {}
+
+    def probe_class(self, cls: Any, family: Family) -> None:
+        if defines(cls, "step"):
+            self.probe_step(cls, "step", family)
+        if defines(cls, "reset"):
+            self.probe_reset(cls, "reset")
+        if defines(cls, "render"):
+            replace(cls, "render", self._hurriable)
+
+    def probe_step(self, owner: Any, name: str, family: Family) -> None:
+        self._steps[owner] = _Step(self, owner, name, family)
+
+    def probe_reset(self, owner: Any, name: str) -> None:
+        meter = self.recorder.meter
+        timed = meter.timed("env")
+
+        def wrap(function: Function) -> Function:
+            inner = timed(function)
+
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                if meter.inside() != "env" and args:
+                    meter.resets += 1
+                    self._before_reset(args[0])
+                try:
+                    return inner(*args, **kwargs)
+                except BaseException as error:
+                    hide_frame(error)
+                    raise
+
+            return wrapper
+
+        replace(owner, name, wrap)
+
+    def _before_reset(self, env: Any) -> None:
+        for cls in type(env).__mro__:
+            if cls in self._steps:  # an inner class of one environment may be the outermost of another
+                self._steps[cls].arm()
+                break
+        for watcher in self.reset_watchers:
+            watcher(env)
+
+    def _hurriable(self, function: Function) -> Function:
+        recorder = self.recorder
+        inner = recorder.meter.timed("render")(function)
+
+        def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
+            if recorder.hurrying:
+                mode = kwargs.get("mode", args[0] if args else getattr(env, "render_mode", None) or "human")
+                if mode == "human":
+                    return None
+            try:
+                return inner(env, *args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        return wrapper
+
+    def accept(self, step: _Step, env: Any) -> bool:
+        """Called when a step function first runs outermost. Says whether it is the environment."""
+        if step.family.confidence < self.confidence:
+            return False
+        if step.family.confidence > self.confidence:
+            self.confidence = step.family.confidence
+            for rival in self._steps.values():
+                rival.accepted = False
+        with self.recorder.shielded():
+            self.recorder.note("environment", **step.family.describe(env))
+        return True
+
+
+class _Step:
+    def __init__(self, environments: Environments, owner: Any, name: str, family: Family) -> None:
+        self.family = family
+        self.accepted = False
+        self._environments = environments
+        self._owner, self._name = owner, name
+        self._original = getattr(owner, name)
+        self._wrapper = disguise(self._build(self._original), self._original)
+        self._armed = False
+        self._nested_calls = 0
+        self.arm()
+
+    def arm(self) -> None:
+        if not self._armed and getattr(self._owner, self._name) is self._original:
+            self._armed, self._nested_calls = True, 0
+            setattr(self._owner, self._name, self._wrapper)
+
+    def _retire(self) -> None:
+        if getattr(self._owner, self._name) is self._wrapper:
+            self._armed = False
+            setattr(self._owner, self._name, self._original)
+
+    def _counts(self, nested: bool, args: tuple[Any, ...]) -> bool:
+        if not nested:
+            self.accepted = self._environments.accept(self, args[0] if args else None)
+            if not self.accepted:
+                self._retire()
+            return self.accepted
+        self._nested_calls += 1
+        if self._nested_calls > _NESTED_CALLS_BEFORE_RETIRING and not self.accepted:
+            self._retire()
+        return False
+
+    def _build(self, function: Function) -> Function:
+        """`Meter.timed` written out with the counting, since this runs in loops of ten microseconds."""
+        meter = self._environments.recorder.meter
+        probe, local, size = meter.probes["env"], meter.local, self.family.size
+
+        def step(*args: Any, **kwargs: Any) -> Any:
+            state = local.state
+            outer = state.probe
+            if (outer is probe or not self.accepted) and not self._counts(outer is probe, args):
+                try:
+                    return function(*args, **kwargs)
+                except BaseException as error:
+                    hide_frame(error)
+                    raise
+            state.active_at = start = perf_counter()
+            if start > meter.alert_at or probe.curious:
+                meter.on_step()
+                if probe.curious:
+                    meter.on_call(probe, sys._getframe())
+                start = perf_counter()
+            state.probe = probe
+            try:
+                return function(*args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            finally:
+                spent = perf_counter() - start
+                state.probe = outer
+                outer.seconds -= spent
+                probe.seconds += spent
+                meter.step_calls += 1
+                meter.steps += size(args[0]) if size else 1
+
+        return step

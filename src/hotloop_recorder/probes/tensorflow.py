@@ -1,0 +1,103 @@
+"""TensorFlow: gradient tapes, `tf.function`, and version 1 sessions."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from typing import Any
+
+from hotloop_recorder.detail.tensorflow_operators import TensorFlowOperators
+from hotloop_recorder.patching import Function, hide_frame, replace
+from hotloop_recorder.recorder import Recorder
+
+_CALLS_TO_CALIBRATE = 3
+
+traced_optimizers: list[Any] = []  # the Keras probe adds each optimizer that is applied while a graph is being built
+
+
+def is_tracing() -> bool:
+    executing_eagerly = getattr(sys.modules.get("tensorflow"), "__dict__", {}).get("executing_eagerly")
+    return executing_eagerly is not None and not executing_eagerly()
+
+
+def attach(tf: Any, recorder: Recorder) -> None:
+    recorder.instruments.inspectors.append(TensorFlowOperators(recorder))
+    replace(tf.GradientTape, "gradient", recorder.meter.timed("backward"))
+    replace(type(tf.function(lambda: None)), "__call__", _Functions(recorder).wrap)
+    _probe_sessions(tf.compat.v1, recorder)
+
+
+class _Functions:
+    """A compiled function's optimizer steps never reach Python, so its first calls are read off the step counters."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._meter = recorder.meter
+        self._optimizers: weakref.WeakKeyDictionary[Any, dict[int, Any]] = weakref.WeakKeyDictionary()
+        self._updates: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
+
+    def wrap(self, call: Function) -> Function:
+        training, other = self._meter.timed("update")(call), self._meter.timed("network")(call)
+
+        def wrapper(function: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                if self._meter.inside() or is_tracing():
+                    return call(function, *args, **kwargs)
+                seen = self._updates.get(function)
+                calibrating = seen is not None and len(seen) < _CALLS_TO_CALIBRATE
+                before = self._iterations(function) if calibrating else 0
+                traced_optimizers.clear()
+                result = (other if seen is None else training)(function, *args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            if seen is not None and calibrating:
+                seen.append(self._iterations(function) - before)
+            if traced_optimizers:
+                self._optimizers.setdefault(function, {}).update({id(found): found for found in traced_optimizers})
+                self._updates.setdefault(function, [])
+            if function in self._updates:
+                self._meter.count_update(max([1, *self._updates[function]]))
+            return result
+
+        return wrapper
+
+    def _iterations(self, function: Any) -> int:
+        return sum(int(optimizer.iterations.numpy()) for optimizer in self._optimizers[function].values())
+
+
+def _probe_sessions(v1: Any, recorder: Recorder) -> None:
+    meter = recorder.meter
+    training_operations: dict[int, Any] = {}
+
+    def remembering(apply_gradients: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            operation = apply_gradients(*args, **kwargs)
+            recorder.has_learner = True
+            training_operations[id(operation)] = operation
+            return operation
+
+        return wrapper
+
+    def updates_in(fetches: Any) -> int:
+        if isinstance(fetches, (list, tuple, dict)):
+            return sum(map(updates_in, fetches.values() if isinstance(fetches, dict) else fetches))
+        return id(fetches) in training_operations
+
+    def running(run: Function) -> Function:
+        training, other = meter.timed("update")(run), meter.timed("network")(run)
+
+        def wrapper(session: Any, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+            updates = updates_in(fetches)
+            try:
+                result = (training if updates else other)(session, fetches, *args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            if updates:
+                meter.count_update(updates)
+            return result
+
+        return wrapper
+
+    replace(v1.train.Optimizer, "apply_gradients", remembering)
+    replace(v1.Session.__base__, "run", running)

@@ -1,0 +1,122 @@
+"""Interrupt the script every few milliseconds.
+
+A timer signal is the least biased way. A thread takes over where there are no signals, when the script wants SIGALRM
+for itself, and when training runs outside the main thread, where Python never runs a handler.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+import random
+import signal
+import sys
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from hotloop_recorder.patching import Function, replace
+
+_INTERVAL = (0.002, 0.005)  # drawn afresh each time, so that sampling cannot lock on to the loop
+_SWITCH_INTERVAL = 20e-6  # otherwise a thread wakes only when a library drops the GIL, and pure Python scores zero
+
+
+class Sampler:
+    def __init__(self, sample: Callable[[dict[int, FrameType]], None]) -> None:
+        self._sample = sample
+        self._random = random.Random()  # the script's own generator must not advance
+        self.main_thread = _thread.get_ident()
+        self._script_handler: Any = signal.SIG_DFL
+        self._script_switch_interval = sys.getswitchinterval()
+        self._handler_is_ours = False
+        self._running = False
+        self.method = "signal" if hasattr(signal, "setitimer") else "thread"
+        self._thread_started = False
+        if self.method == "signal":
+            self._set_handler, self._set_timer = signal.signal, signal.setitimer
+            self._share_the_signal()
+
+    def start(self) -> None:
+        self._running = True
+        if self.method == "signal" and not self._handler_is_ours:
+            if _thread.get_ident() == self.main_thread:
+                self._script_handler = self._set_handler(signal.SIGALRM, self._on_signal)
+                signal.siginterrupt(signal.SIGALRM, False)
+                self._handler_is_ours = True
+            else:
+                self.method = "thread"
+        if self.method == "signal":
+            self._arm()
+        elif not self._thread_started:
+            self._thread_started = True
+            _thread.start_new_thread(self._loop, ())
+
+    def stop(self) -> None:
+        self._running = False
+        if self.method == "signal":
+            self._set_timer(signal.ITIMER_REAL, 0)
+
+    def restart(self) -> None:
+        """Neither the timer nor the thread survives a fork."""
+        self._running = self._thread_started = False
+        self.main_thread = _thread.get_ident()
+
+    def use_thread(self, training_threads: int = 1) -> None:
+        # Several Python threads would thrash at the short interval, and be slower than they really are.
+        sys.setswitchinterval(_SWITCH_INTERVAL if training_threads == 1 else self._script_switch_interval)
+        if self.method == "signal":
+            running = self._running
+            self.stop()
+            self.method = "thread"
+            if running:
+                self.start()
+
+    def _arm(self) -> None:
+        self._set_timer(signal.ITIMER_REAL, self._random.uniform(*_INTERVAL))
+
+    def _on_signal(self, _number: int, frame: FrameType | None) -> None:
+        try:
+            if self._running and frame is not None:
+                self._sample({self.main_thread: frame})
+        finally:
+            if self._running and self.method == "signal":
+                self._arm()
+
+    def _loop(self) -> None:
+        if not hasattr(signal, "setitimer"):
+            self.use_thread()
+        while True:
+            time.sleep(self._random.uniform(*_INTERVAL))
+            if self._running:
+                self._sample(sys._current_frames())
+
+    def _share_the_signal(self) -> None:
+        def handing_over(applies: Callable[..., bool]) -> Callable[[Function], Function]:
+            def wrap(function: Function) -> Function:
+                def wrapper(*args: Any, **kwargs: Any) -> Any:
+                    if applies(*args):
+                        self._hand_over()
+                    return function(*args, **kwargs)
+
+                return wrapper
+
+            return wrap
+
+        def hiding_ours(function: Function) -> Function:
+            return lambda number: self._script_handler if function(number) == self._on_signal else function(number)
+
+        replace(signal, "signal", handing_over(lambda *args: args[:1] == (signal.SIGALRM,)))
+        replace(signal, "setitimer", handing_over(lambda *args: args[:1] == (signal.ITIMER_REAL,)))
+        replace(signal, "getsignal", hiding_ours)
+        # `pause` would return at our first sample, and a pending timer would kill the program that `exec` starts.
+        for owner, name in ((signal, "alarm"), (signal, "pause"), (os, "execv"), (os, "execve")):
+            replace(owner, name, handing_over(lambda *_: True))
+
+    def _hand_over(self) -> None:
+        self.use_thread()
+        if self._handler_is_ours:
+            with contextlib.suppress(ValueError):  # only the main thread may set handlers
+                self._set_handler(signal.SIGALRM, self._script_handler)
+                self._handler_is_ours = False

@@ -1,0 +1,39 @@
+"""Put a late sample back on the line that earned it.
+
+From Python 3.11 a signal handler runs only at a call or a backward jump. The time of `a @ b` or `table[i] += x` thus
+slides to the next such point, often on a later line. When a sample lands on entering a function, or on a jump, the time
+cannot belong to that point itself, so it goes to the operators that ran since the previous one.
+"""
+
+from __future__ import annotations
+
+import dis
+from types import CodeType
+
+_OPERATORS = ("BINARY_", "STORE_SUBSCR", "STORE_SLICE", "COMPARE_OP", "UNARY_INVERT", "UNARY_NEGATIVE", "FOR_ITER")
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+
+
+def earlier_lines(code: CodeType, offset: int, entered_call: bool) -> list[int]:
+    """The lines that may own a sample taken at `offset`, one entry per operator. Empty if it needs no moving."""
+    instructions = [instruction for instruction in dis.get_instructions(code) if instruction.offset <= offset]
+    if not instructions or not hasattr(instructions[-1], "positions"):
+        return []
+    landed = instructions[-1].opname
+    if not (landed in _CALLS if entered_call else "BACKWARD" in landed):
+        return []
+    index_of_jump_to = {
+        instruction.argval: index for index, instruction in enumerate(instructions) if "JUMP" in instruction.opname
+    }
+    lines = []
+    index = len(instructions) - 1
+    while index > 0:
+        # Where two paths join, assume that the conditional block was skipped.
+        index = min(index_of_jump_to.get(instructions[index].offset, index), index - 1)
+        instruction = instructions[index]
+        line = instruction.positions and instruction.positions.lineno
+        if line and (instruction.opname.startswith(_OPERATORS) or instruction.opname in _CALLS):
+            lines.append(line)
+        if instruction.opname in (*_CALLS, "FOR_ITER"):
+            break
+    return lines

@@ -1,0 +1,116 @@
+"""Number call stacks, so that a sample or an operator is stored as one integer.
+
+A node is a frame under a parent node. The user's frames keep their line; a library's keep only their function.
+"""
+
+from __future__ import annotations
+
+import _thread
+import linecache
+import os
+from types import CodeType, FrameType
+
+from hotloop_recorder.slide import earlier_lines
+from hotloop_recorder.spool import Spool
+from hotloop_recorder.user_code import UserCode, is_recorder_file, library_path
+
+ROOT = -1
+_HIDDEN = -1
+_MOST_FRAMES = 200
+_LARGEST_SOURCE = 2_000_000
+
+
+class Stacks:
+    def __init__(self, user_code: UserCode, spool: Spool) -> None:
+        self._user_code = user_code
+        self._spool = spool
+        self.restart()
+
+    def restart(self) -> None:
+        self._lock = _thread.RLock()
+        self._codes: list[CodeType] = []  # keeps each id in the tables below from being reused
+        self._frame_at: dict[tuple[int, int], int] = {}
+        self._slides: dict[tuple[int, int, bool], list[int]] = {}
+        self._frames: dict[tuple[str, str, int, bool], int] = {}
+        self._nodes: dict[tuple[int, int], int] = {}
+        self._new_frames: list[tuple[str, str, int, bool]] = []
+        self._new_nodes: list[tuple[int, int]] = []
+        self._sources: set[str] = set()
+        self._turn = 0
+
+    def node(self, frame: FrameType | None) -> int:
+        return self._intern(self._walk(frame))
+
+    def sampled_node(self, frame: FrameType) -> int:
+        """Like `node`, for a frame that was interrupted late (see `slide`)."""
+        entered = frame.f_lineno == frame.f_code.co_firstlineno and frame.f_back is not None
+        if entered:
+            frame = frame.f_back  # type: ignore[assignment]
+        path = self._walk(frame)
+        code = frame.f_code
+        if path and self._user_code.has_file(code.co_filename):
+            key = (id(code), frame.f_lasti, entered)
+            if key not in self._slides:
+                self._slides[key] = [self._number(code, line) for line in earlier_lines(code, frame.f_lasti, entered)]
+            if candidates := self._slides[key]:
+                self._turn += 1
+                path[0] = candidates[self._turn % len(candidates)]
+        return self._intern(path)
+
+    def add_source(self, path: str) -> None:
+        if path not in self._sources:
+            self._sources.add(path)
+            text = "".join(linecache.getlines(path))
+            self._spool.write("source", path=os.path.abspath(path), text=text if len(text) < _LARGEST_SOURCE else "")
+
+    def flush(self) -> None:
+        """Write out what is new. It must precede any event that names a node."""
+        with self._lock:
+            if self._new_frames or self._new_nodes:
+                self._spool.write("stacks", frames=self._new_frames, nodes=self._new_nodes)
+                self._new_frames, self._new_nodes = [], []
+
+    def _walk(self, frame: FrameType | None) -> list[int]:
+        """Frame numbers from the innermost outwards."""
+        path = []
+        frame_at = self._frame_at
+        while frame is not None:
+            code = frame.f_code
+            key = (id(code), frame.f_lasti)
+            number = frame_at.get(key)
+            if number is None:
+                self._codes.append(code)
+                number = frame_at[key] = self._number(code, frame.f_lineno or code.co_firstlineno)
+            if number != _HIDDEN:
+                path.append(number)
+            frame = frame.f_back
+        if len(path) > _MOST_FRAMES:
+            del path[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2]
+        return path
+
+    def _number(self, code: CodeType, line: int) -> int:
+        file = code.co_filename
+        if is_recorder_file(file):
+            return _HIDDEN
+        if self._user_code.has_file(file):
+            self.add_source(file)
+            frame = (os.path.abspath(file), code.co_name, line, True)
+        else:
+            frame = (library_path(file), code.co_name, code.co_firstlineno, False)
+        with self._lock:
+            if frame not in self._frames:
+                self._frames[frame] = len(self._frames)
+                self._new_frames.append(frame)
+            return self._frames[frame]
+
+    def _intern(self, path: list[int]) -> int:
+        node = ROOT
+        nodes = self._nodes
+        with self._lock:
+            for number in reversed(path):
+                key = (node, number)
+                if key not in nodes:
+                    nodes[key] = len(nodes)
+                    self._new_nodes.append(key)
+                node = nodes[key]
+        return node

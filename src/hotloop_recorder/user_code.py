@@ -1,0 +1,62 @@
+"""Tell the user's own files from libraries."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import ModuleType
+
+_RECORDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+
+
+def is_recorder_file(path: str) -> bool:
+    return path.startswith(_RECORDER)
+
+
+def library_path(path: str) -> str:
+    """A library file's name from its package down, such as `torch/optim/adam.py`."""
+    parts = path.replace(os.sep, "/").split("/")
+    starts = [index + 1 for index, part in enumerate(parts) if part in _PACKAGE_FOLDERS]
+    if starts:
+        return "/".join(parts[starts[-1] :])
+    return os.path.realpath(path).replace(_STANDARD_LIBRARY, "").replace(os.sep, "/") if os.path.isabs(path) else path
+
+
+class UserCode:
+    def __init__(self, main_package: str | None) -> None:
+        self._main_package = main_package
+        self._known: dict[str, bool] = {}
+        self._seen_modules: set[str] = set()
+        self._modules: list[ModuleType] = []
+
+    def has_file(self, path: str) -> bool:
+        known = self._known.get(path)
+        if known is None:
+            known = self._known[path] = self._decide(path)
+        return known
+
+    def has_class(self, cls: type) -> bool:
+        return any(getattr(cls, "__module__", None) == module.__name__ for module in self.modules())
+
+    def modules(self) -> list[ModuleType]:
+        if len(sys.modules) != len(self._seen_modules):
+            loaded = sys.modules.copy()
+            for name in loaded.keys() - self._seen_modules - {"__main__"}:
+                # Not getattr: a lazy module would answer by importing things.
+                module = loaded[name]
+                path = vars(module).get("__file__") if type(module) is ModuleType else None
+                if isinstance(path, str) and self.has_file(path):
+                    self._modules.append(module)
+            self._seen_modules = set(loaded)
+        return [sys.modules["__main__"], *self._modules]
+
+    def _decide(self, path: str) -> bool:
+        if path.startswith("<") or is_recorder_file(path) or "__autograph_generated" in path:
+            return False
+        if path.endswith((".so", ".pyd", ".pyx", "sitecustomize.py")):
+            return False
+        if any(folder in path.split(os.sep) for folder in _PACKAGE_FOLDERS):
+            return library_path(path).split("/")[0].removesuffix(".py") == self._main_package
+        return not os.path.realpath(path).startswith(_STANDARD_LIBRARY)
