@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from hotloop_recorder.patching import Function, disguise
@@ -43,7 +43,7 @@ def hide_guard_frames(error: BaseException) -> None:
 
 
 def substitute(replacements: dict[Function, Function]) -> None:
-    """Put a stand-in wherever a module that is already imported holds one of these built-in functions."""
+    """Put a stand-in wherever a module that is already imported holds one of these functions."""
     stand_ins = {
         original: StandIn(function, original, "os" if original.__module__ == os.name else "io")
         for original, function in replacements.items()
@@ -55,7 +55,7 @@ def substitute(replacements: dict[Function, Function]) -> None:
     for owner in owners:
         for name, value in list(getattr(owner, "__dict__", {}).items()):
             function = value.__func__ if type(value) is staticmethod else value
-            if type(function) is BuiltinFunctionType and function in stand_ins:
+            if type(function) in (BuiltinFunctionType, FunctionType) and function in stand_ins:
                 setattr(owner, name, stand_ins[function])
     for name in _CAPABILITIES:
         supported = getattr(os, name)
