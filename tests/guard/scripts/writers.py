@@ -366,6 +366,10 @@ if ACTION == "kill":
 
 env = gymnasium.make("CartPole-v1")
 env.reset()
+weight = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.1)
 while not SEEDING:  # until hotloop's time limit
+    weight.sum().backward()
+    optimizer.step()
     if any(env.step(env.action_space.sample())[2:4]):
         env.reset()
