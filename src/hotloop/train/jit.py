@@ -9,26 +9,35 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, so that they can be detected.
-_OPTIONS = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_NUMBA_CONFIG: Any = numba.config
 
 
 def kernel(function: Function) -> Function:
     """Compiled code that Python calls. It is cached on disk, together with everything that it calls."""
     folder = _cache_folder()
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)  # read once, as the function is wrapped
+    users_folder, _NUMBA_CONFIG.CACHE_DIR = (
+        _NUMBA_CONFIG.CACHE_DIR,
+        str(folder),
+    )  # read once, as the function is wrapped
     try:
         return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS)(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        _NUMBA_CONFIG.CACHE_DIR = users_folder
 
 
 def subroutine(function: Function) -> Function:
     """Compiled code that only compiled code calls. Having no Python wrapper, it compiles sooner."""
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    return numba.extending.register_jitable(**_OPTIONS)(function)
 
 
 def specialised(compiled: Function, *example_arguments: Any) -> Function:
@@ -51,7 +60,7 @@ def _cache_folder() -> Path | None:
     try:
         user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
         folder = Path(
-            numba.config.CACHE_DIR or user_cache or Path.home() / ".cache", "hotloop", digest.hexdigest()[:16]
+            _NUMBA_CONFIG.CACHE_DIR or user_cache or Path.home() / ".cache", "hotloop", digest.hexdigest()[:16]
         )
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

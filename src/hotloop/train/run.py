@@ -10,15 +10,15 @@ from typing import Literal
 import msgspec
 import numpy as np
 import psutil
-from threadpoolctl import threadpool_limits
 
+from hotloop import machine
 from hotloop.errors import HotloopError, UsageError
 from hotloop.train.collector import GymnasiumCollector
 from hotloop.train.dqn import DqnDriver
 from hotloop.train.environment import Environment
 from hotloop.train.evaluation import BestPolicy, play_episodes
 from hotloop.train.interrupt import deferred_interrupt
-from hotloop.train.learners import learner_name, make_dqn_learner
+from hotloop.train.learners import learner_name, limited_threads, make_dqn_learner
 from hotloop.train.network import Network
 from hotloop.train.policy import FORMAT as POLICY_FORMAT
 from hotloop.train.policy import Policy, PolicyHeader
@@ -75,13 +75,9 @@ def run_training(settings: DqnSettings, folder: RunFolder | None, display: Displ
         learner = make_dqn_learner(settings, header.network, parameters, replay, np.random.default_rng(sampling_seed))
         collector = GymnasiumCollector(env, replay, learner.best_action, collection_seed)
 
-        stack.enter_context(threadpool_limits(settings.threads))  # after the learner has loaded its libraries
+        stack.enter_context(limited_threads(settings))
         interrupt = stack.enter_context(deferred_interrupt())
-        if folder is not None:
-            folder.claim(format_settings(settings))
-        policy_path = None if folder is None else folder.path / POLICY_FILE
-        best = BestPolicy(header, policy_path)
-        stack.enter_context(_naming_kept_policy(policy_path))
+        best = BestPolicy(header, None if folder is None else stack.enter_context(_claimed(folder, settings)))
 
         driver = DqnDriver(settings, collector, learner, evaluation_env, selection_seed, best, display, interrupt)
         driver.train()
@@ -117,7 +113,7 @@ def run_training(settings: DqnSettings, folder: RunFolder | None, display: Displ
 
 def _check_memory(network: Network, batch_size: int, capacity: int) -> None:
     """Memory is only committed as the replay fills, so without this the run would be killed hours in."""
-    available = psutil.virtual_memory().available
+    available = min(psutil.virtual_memory().available, machine.memory_bytes() - psutil.Process().memory_info().rss)
     # Eight copies cover the two networks, the gradient, three moments, the best policy and its candidate.
     learner_bytes = 4 * (8 * network.parameter_count + 2 * batch_size * (sum(network.widths) + 64))
     if learner_bytes > available:
@@ -135,10 +131,16 @@ def _check_memory(network: Network, batch_size: int, capacity: int) -> None:
 
 
 @contextmanager
-def _naming_kept_policy(path: Path | None) -> Iterator[None]:
+def _claimed(folder: RunFolder, settings: DqnSettings) -> Iterator[Path]:
+    """Yields the policy's path. A failed run says where its policy is, or gives the folder back if there is none."""
+    folder.claim(format_settings(settings))
+    policy_path = folder.path / POLICY_FILE
     try:
-        yield
+        yield policy_path
     except HotloopError as error:
-        if path is None or not path.exists():
-            raise
-        raise HotloopError(f"{error} The best policy up to then is in {path.parent}.") from None
+        if policy_path.exists():
+            raise HotloopError(f"{error} The best policy up to then is in {folder.path}.") from None
+        raise
+    finally:
+        if not policy_path.exists():
+            folder.release()

@@ -35,6 +35,10 @@ class RunFolder:
                 raise self._already_used() from None
             raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out folder.") from None
 
+    def release(self) -> None:
+        """Let another run have the folder, as this one failed before it saved a policy."""
+        (self.path / SETTINGS_FILE).unlink(missing_ok=True)
+
     def _already_used(self) -> UsageError:
         return UsageError(f"{self.path} already holds a run. Choose another --out folder, or delete that one.")
 

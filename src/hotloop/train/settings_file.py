@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,11 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
     name, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals:
         raise UsageError(f"--set takes KEY=VALUE, as in --set batch_size=64, not {assignment!r}.")
-    try:
+    with suppress(tomllib.TOMLDecodeError):
         return name, tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return name, text
+    with suppress(ValueError):
+        return name, float(text)  # `.99` and `1.` are not TOML
+    return name, text
 
 
 def format_settings(settings: Settings) -> str:

@@ -3,9 +3,12 @@
 `fused` is compiled code over BLAS for MLPs on a CPU. `torch` runs on any device, and is the reference for `fused`.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hotloop.train.arrays import Floats
 from hotloop.train.network import Network
@@ -38,6 +41,19 @@ def learner_name(settings: Settings) -> str:
     if settings.learner == "auto":
         return "fused" if settings.on_cpu else "torch"
     return settings.learner
+
+
+@contextmanager
+def limited_threads(settings: Settings) -> Iterator[None]:
+    """Enter this once the learner exists, as only libraries that are loaded can be limited."""
+    with ExitStack() as stack:
+        if learner_name(settings) == "torch":
+            import torch
+
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(settings.threads)
+        stack.enter_context(threadpool_limits(settings.threads, user_api="blas"))
+        yield
 
 
 def make_dqn_learner(

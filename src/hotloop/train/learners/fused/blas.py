@@ -1,9 +1,9 @@
 """SciPy's `sgemm`, called from compiled code.
 
-`np.dot` would do, but is slow to compile. The routine is bound by name, because Numba
-cannot cache code that holds an address.
+`np.dot` would do, but is slow to compile. The routine is bound by name, as Numba cannot cache an address.
 """
 
+# mypy: allow-untyped-calls
 from typing import Any
 
 from llvmlite import binding, ir
@@ -37,7 +37,7 @@ def _type_sgemm(_typing_context: Any, arguments: Any) -> Any:
     return types.void(arguments), generate
 
 
-_sgemm = intrinsic(_type_sgemm)
+_sgemm: Any = intrinsic(_type_sgemm)
 
 
 @subroutine

@@ -152,7 +152,7 @@ def _replace_with_loss_gradient(q_values: Floats, actions: Integers, td_targets:
             loss += error * error
         for action in range(action_count):
             q_values[row, action] = slope / rows if action == actions[row] else 0.0
-    return loss / rows
+    return float(loss / rows)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Forward and backward passes through an MLP of any depth and width."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from hotloop.train.network import Network
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
-_AS_IS, _TRANSPOSED = np.False_, np.True_  # Numba would compile `multiply` anew for each pair of plain literals
+# For plain booleans, which it takes as literals, Numba would compile `multiply` anew for each pair.
+_AS_IS, _TRANSPOSED = cast(bool, np.False_), cast(bool, np.True_)
 
 
 class FusedMlp(NamedTuple):

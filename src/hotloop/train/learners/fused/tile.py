@@ -3,6 +3,7 @@
 It is written as LLVM IR because Numba vectorises only innermost loops, and so cannot keep a tile in registers.
 """
 
+# mypy: allow-untyped-calls
 from typing import Any
 
 from llvmlite import ir
@@ -56,7 +57,9 @@ def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> N
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
 
     for row, total in zip(rows, sums, strict=True):
-        builder.store(builder.load(total), _vector_at(builder, out, builder.add(builder.mul(row, column_count), column)), align=4)
+        builder.store(
+            builder.load(total), _vector_at(builder, out, builder.add(builder.mul(row, column_count), column)), align=4
+        )
 
 
 def _type_copy(_typing_context: Any, source: Any, start: Any, stride: Any, panel: Any, position: Any) -> Any:
@@ -86,5 +89,5 @@ def _vector_at(builder: Any, array: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(array.data, [offset]), _VECTOR.as_pointer())
 
 
-multiply_tile = intrinsic(_type_tile)
-copy_lanes = intrinsic(_type_copy)
+multiply_tile: Any = intrinsic(_type_tile)
+copy_lanes: Any = intrinsic(_type_copy)

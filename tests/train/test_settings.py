@@ -1,0 +1,111 @@
+import re
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hotloop.errors import UsageError
+from hotloop.train.settings import DqnSettings
+from hotloop.train.settings_file import format_settings, parse_assignment, preset_names, read_settings
+
+NAMES = DqnSettings.__struct_fields__
+quick = settings(max_examples=100, deadline=None, derandomize=True, database=None)
+
+
+def with_assignments(*assignments):
+    return read_settings("cartpole-dqn", dict(map(parse_assignment, assignments)))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_as_people_save_them(encoding, tmp_path):
+    text = '# café\r\nenv = "Acrobot-v1"\r\nsteps = 1e5\r\nbuffer_size = 20_000\r\ngamma = 1\r\n'
+    (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
+    expected = DqnSettings(env="Acrobot-v1", steps=100_000, buffer_size=20_000, gamma=1.0)
+    assert repr(read_settings(tmp_path / "mine.toml", {})) == repr(expected)
+
+
+def test_a_value_is_toml_or_else_a_bare_string():
+    changed = with_assignments(
+        "env=ALE/Pong-v5", 'loss="mse"', "net_arch = [8, 4]", "double_q=True", "gamma=.5", "env_kwargs={wind=true}"
+    )
+    assert (changed.env, changed.loss, changed.net_arch) == ("ALE/Pong-v5", "mse", (8, 4))
+    assert (changed.double_q, changed.gamma, changed.env_kwargs) == (True, 0.5, {"wind": True})
+
+
+def test_numpy_numbers_are_numbers():
+    changed = read_settings("cartpole-dqn", {"seed": np.int64(3), "net_arch": [np.int32(4)], "tau": np.float32(0.5)})
+    assert (changed.seed, changed.net_arch, changed.tau) == (3, (4,), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        (["lerning_rate=1"], "no setting 'lerning_rate'. Did you mean learning_rate?"),
+        (["lr=1"], "Did you mean learning_rate?"),
+        (["BATCH-SIZE=1"], "Did you mean batch_size?"),
+        (["zzz=1"], "The settings are: activation, "),
+        (["batch_size"], "--set takes KEY=VALUE"),
+        (["batch_size=0"], "batch_size must be a whole number (at least 1), not 0."),
+        (["batch_size=1.5"], "must be a whole number"),
+        (["batch_size=true"], "must be a whole number"),
+        (["gamma=1.1"], "gamma must be a number (at least 0 and at most 1), not 1.1."),
+        (["learning_rate=nan"], "learning_rate must be"),
+        (["learning_rate=inf"], "learning_rate must be"),
+        (["loss=l1"], "loss must be 'huber' or 'mse', not 'l1'."),
+        (["net_arch=64"], "must be a list such as [64, 64]"),
+        (["optimizer=rmsprop", "amsgrad=true"], "Set amsgrad=false."),
+        (["learner=fused", "device=cuda"], "Set learner=torch."),
+    ],
+)
+def test_a_bad_setting_is_named_with_the_way_out(assignments, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        with_assignments(*assignments)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(b"env = CartPole", "not valid TOML.*line 1"), (b"\xe9", "UTF-8"), (b"", "No environment")]
+)
+def test_a_bad_file_is_named_with_the_way_out(content, message, tmp_path):
+    (tmp_path / "mine.toml").write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        read_settings(tmp_path / "mine.toml", {})
+
+
+def test_a_misspelt_preset_suggests_the_right_one():
+    with pytest.raises(UsageError, match="Did you mean lunar-dqn"):
+        read_settings("lunar_dqn", {})
+
+
+scalars = st.one_of(st.booleans(), st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False), st.text())
+values = st.recursive(scalars, lambda items: st.lists(items) | st.dictionaries(st.text(), items), max_leaves=4)
+
+
+@quick
+@given(st.sampled_from(NAMES), values.map(str) | st.text())
+def test_any_assignment_is_taken_or_refused_plainly(name, text):
+    try:
+        with_assignments(f"{name}={text}")
+    except UsageError as error:
+        assert name in str(error)
+
+
+@quick
+@given(preset=st.sampled_from(preset_names()), env_kwargs=st.dictionaries(st.text(), values, max_size=3))
+def test_saved_settings_read_back_the_same(preset, env_kwargs, tmp_path_factory):
+    original = read_settings(preset, {"env_kwargs": env_kwargs})
+    path = tmp_path_factory.getbasetemp() / "saved-settings.toml"
+    path.write_text(format_settings(original), encoding="utf-8")
+    assert read_settings(path, {}) == original
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
+    manual = manual.partition("## Settings")[2].partition("\n## ")[0]
+    listed = dict(re.findall(r"^\| `(\w+)` \| (?:`(.+?)`|none) \|", manual, re.MULTILINE))
+    assert set(listed) == set(NAMES)
+    defaults = dict(parse_assignment(f"{name}={text}") for name, text in listed.items() if text)
+    assert read_settings(None, {"env": "any", **defaults}) == DqnSettings(env="any")
+    assert len(defaults) == sum(field.default is not None for field in msgspec.structs.fields(DqnSettings)) - 1
