@@ -16,6 +16,7 @@ from hotloop_recorder.pacer import Pacer
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.settings import Settings
+from hotloop_recorder.witness import edited
 
 _BEAT_SECONDS = 0.2
 
@@ -25,8 +26,10 @@ def start() -> None:
     if not os.path.isdir(settings.folder):
         return
     recorder = Recorder(settings)
-    lifetime = _Lifetime(recorder, _claim_root(settings.folder))
-    probes.install(recorder)
+    is_root = _claim_root(settings.folder)
+    lifetime = _Lifetime(recorder, is_root)
+    environments = probes.install(recorder)
+    edited.install()
     if not settings.full:
         guard.install(
             settings.folder,
@@ -35,6 +38,11 @@ def start() -> None:
             notify=lambda kind, text: recorder.spool.write("guarded", kind=kind, text=text),
         )
         replace(builtins, "input", lifetime.announcing_input)
+    if "HOTLOOP_WITNESS" in os.environ:  # a trial for `hotloop fix`, which takes no samples
+        from hotloop_recorder.witness import session
+
+        session.start(recorder, environments, is_root)
+        return
     lifetime.begin()
     atexit.register(lambda: lifetime.pacer.finish("finished"))
     if hasattr(os, "register_at_fork"):

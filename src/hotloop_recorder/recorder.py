@@ -107,7 +107,7 @@ class Recorder:
         return [ident for ident, state in list(self.meter.threads.items()) if state.active_at > self.active_since]
 
     def _sample(self, frames: dict[int, FrameType]) -> None:
-        if not self.lock.acquire(blocking=False):
+        if self.stacks.interrupted() or not self.lock.acquire(blocking=False):
             return
         try:
             now = perf_counter()

@@ -9,6 +9,7 @@ import _thread
 import linecache
 import os
 from types import CodeType, FrameType
+from typing import Any
 
 from hotloop_recorder.slide import earlier_lines
 from hotloop_recorder.spool import Spool
@@ -27,7 +28,7 @@ class Stacks:
         self.restart()
 
     def restart(self) -> None:
-        self._lock = _thread.RLock()
+        self._lock: Any = _thread.RLock()
         self._codes: list[CodeType] = []  # keeps each id in the tables below from being reused
         self._frame_at: dict[tuple[int, int], int] = {}
         self._slides: dict[tuple[int, int, bool], list[int]] = {}
@@ -37,6 +38,10 @@ class Stacks:
         self._new_nodes: list[tuple[int, int]] = []
         self._sources: set[str] = set()
         self._turn = 0
+
+    def interrupted(self) -> bool:
+        """Whether this thread is halfway through changing the tables, as a signal handler may find it."""
+        return bool(self._lock._is_owned())
 
     def node(self, frame: FrameType | None) -> int:
         return self._intern(self._walk(frame))

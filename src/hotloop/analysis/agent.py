@@ -1,6 +1,7 @@
 """Recognise an agent that `hotloop train` can run, and read its settings off the run."""
 
 import ast
+import itertools
 import shlex
 from dataclasses import dataclass
 
@@ -64,9 +65,7 @@ def _toml(value: Setting) -> str:
 
 def _hidden_layers(network: Network, actions: int) -> list[int] | None:
     weights = [layer.weights for layer in network.layers if layer.weights]
-    chained = all(len(shape) == 2 for shape in weights) and all(
-        a[0] == b[1] for a, b in zip(weights, weights[1:], strict=False)
-    )
+    chained = all(len(shape) == 2 for shape in weights) and all(a[0] == b[1] for a, b in itertools.pairwise(weights))
     return [shape[0] for shape in weights[:-1]] if len(weights) > 1 and chained and weights[-1][0] == actions else None
 
 

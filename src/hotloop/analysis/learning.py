@@ -32,11 +32,11 @@ def discountings(profile: Profile) -> list[Discounting]:
         if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add):
             terms += syntax.operands(node.value, ast.Add, ast.Sub)
         for term in dict.fromkeys(terms):
-            factors = syntax.operands(term, ast.Mult)
+            factors = syntax.operands(_unwrapped(term), ast.Mult)
             rates = [factor for factor in factors if _is_discount(profile, statement, factor)]
             future = [factor for factor in factors if factor not in rates]
             if rates and future and not _is_running_average(statement, rates[0], profile):
-                sums_itself = any(map(_is_power, rates)) or _feeds_itself(statement, future)
+                sums_itself = any(map(_is_power, rates)) or _is_monte_carlo_sum(profile, statement, future)
                 found.append(Discounting(statement, future, profile.number(statement, rates[0]), not sums_itself))
     return found
 
@@ -63,17 +63,30 @@ def _is_running_average(statement: Statement, rate: ast.AST, profile: Profile) -
     return number is not None and any(other is not None and abs(other + number - 1) < 1e-9 for other in others)
 
 
-def _feeds_itself(statement: Statement, future: list[ast.AST]) -> bool:
-    """`G = r + gamma * G`, but not `Q[s, a] += r + gamma * Q[t].max()`, which looks up an estimate."""
-    written = statement.assigns | statement.mutates
+def _unwrapped(term: ast.AST) -> ast.AST:
+    """The product in `(gamma * value).detach()`."""
+    while isinstance(term, ast.Call) and isinstance(term.func, ast.Attribute):
+        term = term.func.value
+    return term
+
+
+def _is_monte_carlo_sum(profile: Profile, statement: Statement, future: list[ast.AST]) -> bool:
+    """`G = r + gamma * G` from zero. Not if G starts from an estimate, nor `Q[s, a] += r + gamma * Q[t].max()`."""
     for factor in future:
-        looks_up = any(
-            isinstance(part, ast.Call) or isinstance(getattr(part, "slice", None), ast.Tuple)
-            for part in ast.walk(factor)
-        )
-        if syntax.paths_in(factor) & written and not looks_up:
-            return True
+        parts = list(ast.walk(factor))
+        if any(isinstance(part, ast.Call) or isinstance(getattr(part, "slice", None), ast.Tuple) for part in parts):
+            continue
+        for path in syntax.paths_in(factor) & (statement.assigns | statement.mutates):
+            sources = flow.definitions(statement, path)
+            if statement in sources:
+                starts = [source for source in sources if source is not statement and path in statement.assigns]
+                return not any(profile.marks.has(start, "network") or _is_given(start) for start in starts)
     return False
+
+
+def _is_given(statement: Statement) -> bool:
+    """It takes an argument as it is, as in `G = last_value`."""
+    return syntax.path_of(getattr(statement.node, "value", statement.node)) in statement.scope.parameters
 
 
 def future_sources(discounting: Discounting) -> set[Statement]:

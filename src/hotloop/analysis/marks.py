@@ -31,6 +31,9 @@ class Marks:
         self._marks: dict[Statement, set[str]] = defaultdict(set)
         # Where no library learns, these statements do: they nudge a table or an array of weights.
         self.array_updates = [] if log.updates else [s for s in program.statements if _updates_array(s, detail)]
+        self._array_networks = (
+            {s for s in program.statements if _multiplies_matrices(s)} if self.array_updates else set()
+        )
         for source in {log, detail.log}:
             for node, probe in {sample[:2] for tick in source.all(Tick) for sample in tick.samples}:
                 self._mark_sample(source.stack(node), probe)
@@ -51,7 +54,7 @@ class Marks:
         if probe in _MARK_OF_PROBE:
             self._mark(stack, _MARK_OF_PROBE[probe])
             self._mark(stack, "update" if probe in _STEPS else probe)
-        elif runs_network(stack):
+        elif runs_network(stack) or self._array_networks.intersection(statements_in(self._program, stack)):
             self._mark(stack, "network")
         elif any(statement in self.array_updates for statement in statements_in(self._program, stack)):
             self._mark(stack, "learn")
@@ -67,9 +70,16 @@ def statements_in(program: Program, stack: Stack) -> list[Statement]:
     return list(dict.fromkeys(statement for statement in found if statement))
 
 
+def _multiplies_matrices(statement: Statement) -> bool:
+    products = statement.called_names & {"dot", "matmul", "einsum"}
+    return bool(products) or any(isinstance(part, ast.MatMult) for part in statement.parts)
+
+
 def _updates_array(statement: Statement, detail: Detail) -> bool:
     """`table[s, a] += rate * error`, or `weights = weights - rate * gradient`."""
     node = statement.node
+    target: ast.expr
+    terms: list[ast.AST]
     if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub):
         target, terms = node.target, [node.value]
     elif (

@@ -142,7 +142,7 @@ class Profile:
         return weight(operators) / (weight(self.detail.operators) or 1.0)
 
     def runs(self, statement: Statement) -> float:
-        """How often it ran. Python reports a line again for each part of a long statement, so the least count is used."""
+        """How often it ran. Python reports the lines of a long statement more than once, so the least is taken."""
         counts = [
             self.detail.runs.get((statement.file, line)) for line in range(statement.line, statement.end_line + 1)
         ]

@@ -78,9 +78,10 @@ def timeline_of(log: Log) -> Timeline:
 
     whole = Span(_whole_cycles(running))
     steady = Span(_whole_cycles([tick for tick in running if tick.stage == "steady"]))
-    if whole.ticks and log.all(SettledAtOnce):
+    if whole.ticks and log.last(SettledAtOnce) is not None:
         return Timeline(startup, warmup, whole, "steady")
-    if steady.ticks and (steady.seconds >= _FIRST_CYCLES_SHARE * whole.seconds or steady.total("cycles") > 3):
+    completed = any(tick.stage == "detail" for tick in log.all(Tick))
+    if steady.ticks and (completed or steady.seconds >= _FIRST_CYCLES_SHARE * whole.seconds):
         return Timeline(startup, warmup, steady, "steady")
     if whole.steps or whole.updates:
         return Timeline(startup, warmup, whole, "short")

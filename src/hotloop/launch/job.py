@@ -45,6 +45,7 @@ class Job:
     full: bool = False
     allow_shell: bool = False
     step_function: str | None = None
+    variables: tuple[tuple[str, str], ...] = ()  # added to the script's environment
 
     @property
     def command(self) -> list[str]:

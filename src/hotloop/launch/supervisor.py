@@ -49,7 +49,7 @@ class Supervisor:
             try:
                 script = subprocess.Popen(
                     self._job.command,
-                    env=_environment(settings),
+                    env=self.environment(),
                     stdin=subprocess.DEVNULL if self._detail_only else None,
                     stdout=streams[0] if streams else None,
                     stderr=streams[1] if streams else None,
@@ -70,6 +70,10 @@ class Supervisor:
             output.close()
         self._relay(output, watcher)
         return self._outcome(reason, status, output)
+
+    def environment(self) -> dict[str, str]:
+        """The variables under which a Python process runs with the recorder."""
+        return {**_environment(self._settings()), **dict(self._job.variables)}
 
     def _settings(self) -> str:
         job = self._job

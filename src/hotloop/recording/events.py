@@ -203,15 +203,18 @@ class TorchState(Event):
 
 
 class Value(msgspec.Struct, omit_defaults=True):
-    type: str  # array, tensor, number, list, tuple, deque, dict, set, range, callable or object
+    type: str  # array, tensor, number, list, tuple, deque, dict, set, range, callable, object or call
     shape: Shape | None = None
     dtype: str = ""
     graph: bool = False  # it carries autograd history
     number: float | None = None
     length: int | None = None
-    items: "list[Value]" = []
-    name: str = ""
+    items: "list[Value]" = []  # for a call, which is filed under `callee()`: its result, then its arguments
+    name: str = ""  # the class, or a function's own name
     id: int = 0
+    fields: list[str] = []  # of a named tuple
+    settings: dict[str, float | str] = {}  # of a layer or a loss
+    layers: "list[Value]" = []  # a network's distinct parts, itself first
 
 
 class LineRuns(msgspec.Struct):

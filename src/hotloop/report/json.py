@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from hotloop.report import words
+from hotloop.report.notes import notes
 from hotloop.report.summary import Summary
 from hotloop.rules.rule import Finding
 
@@ -50,7 +51,7 @@ def to_json(summary: Summary) -> bytes:
         "memory": {
             "bytes": growth.memory_bytes,
             "bytes_per_1000_steps": growth.bytes_per_step and 1000 * growth.bytes_per_step,
-            "replay_bytes_at_capacity": sum(replay.bytes_at_capacity or 0 for replay in growth.replays) or None,
+            "replay_bytes_at_capacity": sum(replay.bytes_at_capacity for replay in growth.replays) or None,
         },
         "gpu": {
             "name": gpu.name,
@@ -60,7 +61,7 @@ def to_json(summary: Summary) -> bytes:
             "lines": [{"file": file, "line": line, **per_unit(traffic)} for (file, line), traffic in gpu.lines.items()],
         },
         "changed_files": profile.outcome.changed_files,
-        "notes": words.notes(summary),
+        "notes": notes(summary),
     }
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 

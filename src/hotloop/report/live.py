@@ -70,7 +70,8 @@ class LiveProgress:
                 f" {progress.measured:.0f}{f' of {self._seconds:g}' * math.isfinite(self._seconds)} s{whole_cycle}"
             )
         else:
-            status += f" ({progress.elapsed:.0f} s{', window off' if progress.hurried and progress.stage == 'warmup' else ''})"
+            hurried = ", window off" if progress.hurried and progress.stage == "warmup" else ""
+            status += f" ({progress.elapsed:.0f} s{hurried})"
         if progress.stage in ("warmup", "settling", "steady"):
             status += f": {progress.steps:,} steps at {text.figure(progress.steps_per_second)}/s"
             status += f", {progress.updates:,} updates at {text.figure(progress.updates_per_second)}/s" * bool(

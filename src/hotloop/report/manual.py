@@ -10,7 +10,7 @@ _PREFACE = """\
 
 <!-- Made from the rules' own docstrings by `make docs`. -->
 
-A speed rule fires on evidence from the run, and only when its cost matters. A silent fault is reported whatever it costs.
+A speed rule fires on evidence from the run, and only when its cost matters. A silent fault is always reported.
 `hotloop explain RULE` prints one page of this manual.
 
 To silence a rule, put `# hotloop: ignore[RULE]` on a line of the finding, or pass `--ignore RULE`. A bare

@@ -13,6 +13,7 @@ from rich.text import Text
 from hotloop import text
 from hotloop.analysis.tables import OperatorCost
 from hotloop.report import words
+from hotloop.report.notes import notes
 from hotloop.report.summary import Summary
 from hotloop.rules.rule import Finding
 
@@ -35,17 +36,17 @@ class View:
 
 def print_report(summary: Summary, console: Console, view: View) -> None:
     width = min(console.width, _WIDEST)
-    sections = (
+    sections: tuple[list[RenderableType], ...] = (
         [_plain(words.verdict(summary), "bold"), _plain(words.measurement(summary), "dim")],
         [_phases(summary, width, console.options.ascii_only)],
         list(_findings(summary, view, width)),
         [table for table in (_lines(summary, view), _operators(summary, view), _traffic(summary, view)) if table],
-        [_answers(summary, view), *(_plain(note, "dim") for note in words.notes(summary))],
+        [_answers(summary, view), *(_plain(note, "dim") for note in notes(summary))],
     )
     for section in filter(None, sections):
         console.print()
         for part in section:
-            console.print(part, width=width)
+            _print(console, part, width)
     more = "" if view.everything else " More: hotloop report --all, and hotloop explain RULE."
     console.print(_plain(f"Recorded in {summary.short(summary.folder)}.{more}", "dim"), soft_wrap=True)
     if summary.fast_path:
@@ -53,6 +54,14 @@ def print_report(summary: Summary, console: Console, view: View) -> None:
             _plain(f"\nA similar agent on the fast path ({'; '.join(summary.fast_path.differences)}):"), width=width
         )
         console.print(_plain(summary.fast_path.command, "cyan"), soft_wrap=True)
+
+
+def _print(console: Console, part: RenderableType, width: int) -> None:
+    """Line by line, without the spaces that tables are padded with."""
+    for segments in console.render_lines(part, console.options.update(width=width), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def _plain(content: str, style: str = "", one_line: bool = False) -> Text:
@@ -117,15 +126,14 @@ def _heading(summary: Summary, finding: Finding, is_first: bool, brief: bool) ->
         cost = "a cost that only a GPU would pay"
     elif finding.rule.kind == "time" or finding.share >= 0.02:
         gain = f"about {text.rough(finding.gain)}×" if finding.gain >= 1.05 else "a little"
-        cost = f"wastes {text.percent(finding.share)}; {'mending it gives' if is_first else 'then'} {gain}{'' if is_first else ' more'}"
+        expected = f"mending it should give {gain}" if is_first else f"{gain} more after that"
+        cost = f"wastes {text.percent(finding.share)}; {expected}"
     parts = [
         _plain(finding.rule.name, f"bold {_COLOURS[finding.rule.kind]}"),
         _plain(summary.place(finding.file, finding.focus_line), "cyan"),
     ]
     parts += [_plain(cost)] * bool(cost) + [_plain(finding.mend, "dim")] * brief
-    heading = Text("  ").join(parts)
-    heading.no_wrap, heading.overflow = brief, "ellipsis"
-    return Text("\n", no_wrap=brief, overflow="ellipsis").join([heading])
+    return Text("  ", no_wrap=brief, overflow="ellipsis").join(parts)
 
 
 def _explanation(summary: Summary, finding: Finding, width: int) -> Iterator[RenderableType]:
@@ -208,5 +216,5 @@ def _answers(summary: Summary, view: View) -> Table:
         ("Memory", words.memory(summary)),
     ):
         if answer:
-            table.add_row(_plain(label, "bold"), _plain(answer[0].upper() + answer[1:]))
+            table.add_row(_plain(label, "bold"), _plain(answer))
     return table

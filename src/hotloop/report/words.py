@@ -1,50 +1,46 @@
 """The report's sentences. An estimate is always called one."""
 
 import os
-import signal
 
 from hotloop import text
 from hotloop.analysis.limit import gpu_speedup
-from hotloop.recording import events
+from hotloop.analysis.profile import Profile
 from hotloop.report.summary import Summary
 
-HEALTHY_SPEEDUP = 1.5
-_MOST_NAMES = 3
+_HEALTHY_SPEEDUP = 1.5
+_NOTICEABLE_SPEEDUP = 1.05
+_NOTICEABLE_GROWTH_BYTES = 2e6
+_BUSY_SHARE = 0.6
 
 
 def verdict(summary: Summary) -> str:
-    profile, findings = summary.profile, summary.findings
+    profile = summary.profile
     name = os.path.basename(profile.launch.script)
     if profile.timeline.basis == "no-loop":
-        return f"{name} {'crashed before it took a step' if profile.outcome.ended == 'crashed' else 'took no environment step and made no update that hotloop could see'}."
+        if profile.outcome.ended == "crashed":
+            return f"{name} crashed before it took a step."
+        return f"{name} took no environment step and made no update that hotloop could see."
     runs = f"{name} runs at {text.figure(summary.speed)} {profile.unit}s/s"
-    faults = [finding for finding in findings.major if finding.rule.kind == "fault"]
-    leaks = [finding for finding in findings.major if finding.rule.kind == "memory"]
-    problems = [
-        f"{text.plural(len(faults), 'silent fault')} that {'harms' if len(faults) == 1 else 'harm'} learning"
-    ] * bool(faults)
-    problems += [text.plural(len(leaks), "memory problem")] * bool(leaks)
-    speedup = summary.mended_speed / (summary.speed or 1.0)
-    if speedup >= HEALTHY_SPEEDUP:
-        top = findings.major[0]
-        also = f" It also has {' and '.join(problems)}." if problems else ""
-        cause = top.rule.summary.rstrip(".")
-        return f"{runs}, and could be about {text.rough(speedup)}× as fast. The main cause is at {summary.place(top.file, top.focus_line)}: {_lowered(cause)}.{also}"
+    speedup, problems = summary.mended_speed / (summary.speed or 1.0), _problems(summary)
+    if speedup >= _HEALTHY_SPEEDUP:
+        top = summary.findings.major[0]
+        cause = f"The main cause is at {summary.place(top.file, top.focus_line)}. {top.rule.summary}"
+        also = f" It also has {problems}." if problems else ""
+        return f"{runs}, and could be about {text.rough(speedup)}× as fast.{also} {cause}"
     if problems:
-        return f"{runs}. Little of that time is wasted, but it has {' and '.join(problems)}."
+        return f"{runs}. Little of that time is wasted, but it has {problems}."
     if not profile.updates_per_second:
         return f"{runs}, but hotloop saw no learning."
     if not profile.detail.runs:
-        return f"{runs}. No large waste showed in the timing, but the run ended before hotloop could look closely."
-    return f"{runs} and is healthy: no fault, no leak, and {'only small gains' if speedup > 1.05 else 'nothing'} left to pick up."
+        return f"{runs}. The timing shows no large waste, but the run ended before hotloop could look closely."
+    left = "only small gains" if speedup > _NOTICEABLE_SPEEDUP else "nothing"
+    return f"{runs} and is healthy: hotloop found no fault, no leak, and {left} to pick up."
 
 
-def _lowered(sentence: str) -> str:
-    return (
-        sentence
-        if sentence.startswith("Keras") or sentence[1:2] in "-ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-        else sentence[0].lower() + sentence[1:]
-    )
+def _problems(summary: Summary) -> str:
+    kinds = [finding.rule.kind for finding in summary.findings.major]
+    nouns = {"fault": "silent fault", "memory": "memory problem"}
+    return " and ".join(text.plural(kinds.count(kind), noun) for kind, noun in nouns.items() if kind in kinds)
 
 
 def measurement(summary: Summary) -> str:
@@ -52,64 +48,65 @@ def measurement(summary: Summary) -> str:
     timeline, span = profile.timeline, profile.span
     if timeline.basis == "no-loop":
         return f"The figures below cover the whole {text.duration(span.seconds)}, imports included."
-    rates = [f"{text.figure(profile.steps_per_second)} steps/s"] * bool(profile.steps_per_second)
-    rates += [
-        f"{text.figure(profile.updates_per_second)} {'table or array ' * bool(profile.marks.array_updates)}updates/s"
-    ]
+    updates = "table or array updates" if profile.marks.array_updates else "updates"
+    rates = [f"{text.figure(profile.steps_per_second)} steps/s"] if profile.steps_per_second else []
+    rates.append(f"{text.figure(profile.updates_per_second)} {updates}/s")
     cycles = f" ({text.plural(int(span.total('cycles')), 'cycle')})" if span.total("cycles") else ""
-    before = [f"{text.duration(timeline.startup.seconds)} of start-up"]
+    before = f"{text.duration(timeline.startup.seconds)} of start-up"
     if timeline.warmup.steps > 1:
-        before.append(
-            f"{text.duration(timeline.warmup.seconds)} of warm-up ({text.plural(int(timeline.warmup.steps), 'step')})"
-        )
-    return f"{', '.join(rates)} over {text.duration(span.seconds)}{cycles}, after {' and '.join(before)}."
+        steps = text.plural(int(timeline.warmup.steps), "step")
+        before += f" and {text.duration(timeline.warmup.seconds)} of warm-up ({steps})"
+    return f"Measured {' and '.join(rates)} over {text.duration(span.seconds)}{cycles}, after {before}."
 
 
 def outlook(summary: Summary) -> str | None:
     """How fast could it be?"""
     unit, parts = summary.profile.unit, []
-    if summary.mended_speed > 1.05 * summary.speed:
-        parts.append(f"about {text.rough(summary.mended_speed)} {unit}s/s once mended")
+    if summary.mended_speed > _NOTICEABLE_SPEEDUP * summary.speed:
+        parts.append(f"About {text.rough(summary.mended_speed)} {unit}s/s once mended.")
     if limit := summary.limit:
-        costs = [f"{text.duration(limit.env_seconds)} of environment"] * bool(limit.env_seconds)
+        costs = [f"{text.duration(limit.env_seconds)} of environment"] if limit.env_seconds else []
         if limit.flops_per_unit:
-            costs.append(
-                f"{text.rough(limit.flops_per_unit / 1e6)} MFLOP at {text.rough(limit.flops_per_second / 1e9)} GFLOP/s"
-            )
-        parts.append(
-            f"the hardware's limit is near {text.rough(limit.units_per_second)} {unit}s/s ({' and '.join(costs)} per {unit})"
-        )
-    return "; ".join(parts) + "." if parts else None
+            work, rate = text.rough(limit.flops_per_unit / 1e6), text.rough(limit.flops_per_second / 1e9)
+            costs.append(f"{work} MFLOP at {rate} GFLOP/s")
+        speed = text.rough(limit.units_per_second)
+        parts.append(f"The hardware's limit is near {speed} {unit}s/s: each needs {' and '.join(costs)}.")
+    return " ".join(parts) or None
 
 
 def gpu(summary: Summary) -> str | None:
     """Why is my GPU idle, or would one help?"""
     profile = summary.profile
-    card, units = profile.gpu, profile.units
-    traffic = card.total
-    counts = f"{text.plural(traffic.launches / units, 'launch')}, {text.plural(traffic.transfers / units, 'transfer')} and {text.plural(traffic.syncs / units, 'synchronisation')} per {profile.unit}"
+    card = profile.gpu
     if card.name is None:
-        speedup = gpu_speedup(profile)
-        if speedup is None:
-            return None
-        why = f"it would need {counts}" if traffic.launches else "the networks' arithmetic is a small part of the time"
-        if speedup > 1.3:
-            return f"Not used. One should help, by an estimated {text.rough(speedup)}×: the networks' arithmetic is a large part of the time."
-        return f"Not used. One would {'probably be slower' if speedup < 0.95 else 'hardly help'} (an estimate): {why}."
-    seen = [f"busy {text.percent(card.busy_share)} of the time"] if card.busy_share is not None else []
-    seen += [f"utilisation {text.percent(card.utilisation)}"] if card.utilisation is not None else []
-    state = f"{card.name}{': ' * bool(seen)}{', '.join(seen)}."
-    if card.busy_share is None or card.busy_share > 0.6 or not traffic.launches:
-        return state + (f" It gets {counts}." if traffic.launches else "")
-    kernel = card.busy_share * profile.span.seconds / traffic.launches
-    elsewhere = {phase: profile.shares[phase] for phase in ("env", "render", "preprocess", "replay", "logging")}
-    phase = max(elsewhere, key=elsewhere.__getitem__)
-    why = (
-        f"It idles while the CPU is in `{phase}`"
-        if elsewhere[phase] > 0.4
-        else "It idles because its work comes in crumbs"
-    )
-    return f"{state} {why}: {counts}, and a launch gives it only {text.duration(kernel)} of work."
+        return _would_a_gpu_help(profile)
+    readings = {"busy": card.busy_share, "utilisation": card.utilisation}
+    state = ", ".join([card.name, *(f"{name} {text.percent(x)}" for name, x in readings.items() if x is not None)])
+    if not card.total.launches:
+        return f"{state}."
+    if card.busy_share is None or card.busy_share > _BUSY_SHARE:
+        return f"{state}. It gets {_traffic(profile)}."
+    phase = max(("env", "render", "preprocess", "replay", "logging"), key=profile.shares.__getitem__)
+    why = f"while the CPU is in `{phase}`" if profile.shares[phase] > 0.4 else "because its work comes in small pieces"
+    kernel = text.duration(card.busy_share * profile.span.seconds / card.total.launches)
+    return f"{state}. It idles {why}: {_traffic(profile)}, and a launch gives it only {kernel} of work."
+
+
+def _would_a_gpu_help(profile: Profile) -> str | None:
+    speedup = gpu_speedup(profile)
+    if speedup is None:
+        return None
+    if speedup > 1.3:
+        return f"Not used. One should help, by an estimated {text.rough(speedup)}×: much of the time is arithmetic."
+    why = f"it would need {_traffic(profile)}" if profile.gpu.total.launches else "little of the time is arithmetic"
+    return f"Not used. One would {'probably be slower' if speedup < 0.95 else 'hardly help'} (an estimate): {why}."
+
+
+def _traffic(profile: Profile) -> str:
+    total = profile.gpu.total
+    counts = {"launch": total.launches, "transfer": total.transfers, "sync": total.syncs}
+    launches, transfers, syncs = (text.plural(count / profile.units, noun) for noun, count in counts.items())
+    return f"{launches}, {transfers} and {syncs} per {profile.unit}"
 
 
 def memory(summary: Summary) -> str | None:
@@ -117,132 +114,15 @@ def memory(summary: Summary) -> str | None:
     growth = profile.growth
     if not growth.memory_bytes or profile.timeline.basis == "no-loop":
         return None
-    parts = [text.size(growth.memory_bytes)]
+    trend = ""
     if growth.bytes_per_step is not None:
-        grows = growth.bytes_per_step * profile.units > 2e6
-        parts[0] += (
-            f", growing {text.size(1000 * growth.bytes_per_step)} per 1,000 {profile.unit}s" if grows else ", level"
-        )
-    if full := sum(replay.bytes_at_capacity or 0 for replay in growth.replays):
-        parts.append(
-            f"the replay should level off at {text.size(full)} of this computer's {text.size(profile.launch.memory_bytes)}"
-        )
+        grows = growth.bytes_per_step * profile.units > _NOTICEABLE_GROWTH_BYTES
+        trend = f", growing {text.size(1000 * growth.bytes_per_step)} per 1,000 {profile.unit}s" if grows else ", level"
+    parts = [f"{text.size(growth.memory_bytes)}{trend}."]
+    if full := sum(replay.bytes_at_capacity for replay in growth.replays):
+        available = text.size(profile.launch.memory_bytes)
+        parts.append(f"The replay should level off at {text.size(full)}, of this computer's {available}.")
     for cost in growth.rising[:1]:
-        parts.append(
-            f"{summary.place(cost.file, cost.line)} went from {text.duration(cost.first)} to {text.duration(cost.last)} per {profile.unit}"
-        )
-    return "; ".join(parts) + "."
-
-
-def notes(summary: Summary) -> list[str]:
-    """What the reader must know to trust the figures, and what became of the script's files."""
-    return [*_ending_notes(summary), *_coverage_notes(summary), *_file_notes(summary)]
-
-
-def _ending_notes(summary: Summary) -> list[str]:
-    profile = summary.profile
-    outcome, end = profile.outcome, profile.log.last(events.End)
-    found = []
-    if outcome.ended == "crashed":
-        status = outcome.exit_status or 0
-        how = f"was killed by {_signal_name(-status)}" if status < 0 else f"exited with status {status}"
-        found.append(
-            f"The script {f'crashed with {end.error}' if end and end.error else how}. This is what was measured until then."
-        )
-    elif outcome.ended == "interrupted":
-        found.append("The run was interrupted. This is what was measured until then.")
-    reasons = {
-        "memory": "The script was stopped early, because memory was about to run out.",
-        "wait": "Learning had not begun when the wait ran out. Raise --wait, or shorten the script's warm-up.",
-        "stalled": "The script was stopped, because it went a whole --wait without finishing a cycle.",
-    }
-    bases = {
-        "warm-up": "No update was seen, so these figures are about collecting alone.",
-        "short": "The run was too short to settle, so these figures include its first cycles.",
-        "part-of-a-cycle": "No whole cycle was seen, so these figures cover the run from its first step.",
-    }
-    return found + [words for words in (reasons.get(outcome.reason), bases.get(profile.timeline.basis)) if words]
-
-
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in signal.valid_signals() and number < 32 else f"signal {number}"
-
-
-def _coverage_notes(summary: Summary) -> list[str]:
-    profile = summary.profile
-    found = []
-    if not profile.recording.processes:
-        found.append("The recorder never started. The interpreter may ignore PYTHONPATH, as `python -I` does.")
-    elif not profile.steps_per_second and profile.outcome.ended != "crashed" and not profile.log.steps:
-        named = profile.launch.step_function
-        per_update = ", so figures are per update" if profile.span.updates else ""
-        found.append(
-            f"`{named}` was never called{per_update}. Check --step." if named
-            else f"No environment was found{per_update}. Name its step function with --step CLASS.METHOD."
-        )  # fmt: skip
-    if profile.environment and profile.environment.kind == "handwritten" and not profile.launch.step_function:
-        found.append(f"A step is a call of `{profile.environment.name}`. If that is wrong, name another with --step.")
-    for hurried in profile.log.all(events.Hurried)[:1]:
-        found.append(
-            f"The warm-up ran at {text.figure(hurried.steps / hurried.seconds)} steps/s, {text.percent(hurried.drawing / hurried.seconds)} "
-            "of it drawing or waiting for the frame rate, so hotloop ran the rest of the warm-up without the window."
-        )
-    learners = sum(bool(span.updates) for _, span in profile.others)
-    if learners or not profile.log.is_root and profile.recording.processes:
-        found.append(
-            f"Training ran in {text.plural(learners + 1, 'process')}. Rates are their sum; the rest is about the busiest."
-        )
-    threads = max((tick.threads for tick in profile.span.ticks), default=1)
-    if any(tick.sampler == "thread" for tick in profile.span.ticks):
-        where = (
-            f"Training ran in {threads} threads, whose waits for each other count where they fall. "
-            if threads > 1
-            else ""
-        )
-        found.append(f"{where}Lines were sampled from a thread, which is less exact than the timer signal.")
-    if profile.recording.second_run:
-        found.append("It ended before hotloop could look closely, so it was run a second time for the detail.")
-    if failures := [failure for log in profile.recording.processes for failure in log.all(events.Failure)]:
-        found.append(f"Some detail is missing, because a probe failed: {failures[0].text.strip().splitlines()[-1]}")
-    if summary.findings.silenced:
-        found.append(f"{text.plural(summary.findings.silenced, 'finding')} silenced.")
-    return found
-
-
-def _file_notes(summary: Summary) -> list[str]:
-    profile = summary.profile
-    guarded = [event for log in profile.recording.processes for event in log.all(events.Guarded)]
-
-    def names(kind: str) -> str:
-        found = list(
-            dict.fromkeys(
-                event.text if kind == "shell" else summary.short(event.text) for event in guarded if event.kind == kind
-            )
-        )
-        return _listed(found)
-
-    found = []
-    if names("redirected"):
-        found.append(
-            f"Your files are untouched: what the script wrote ({names('redirected')}) is in {summary.short(summary.folder / 'outputs')}."
-        )
-    if names("deleted"):
-        found.append(f"The script deleted {names('deleted')}, but only in its own view.")
-    if names("refused"):
-        found.append(f"These writes could not be redirected, and were refused: {names('refused')}.")
-    if names("shell"):
-        found.append(f"Skipped the shell command {names('shell')}. Use --allow-shell to run it.")
-    if profile.outcome.changed_files:
-        changed = _listed([summary.short(path) for path in profile.outcome.changed_files])
-        found = [words.removeprefix("Your files are untouched: ") for words in found]
-        found.append(
-            f"Changed during the run, by a writer that hotloop cannot redirect or by another program: {changed}."
-        )
-    if not profile.outcome.watched_all_files:
-        found.append("The folder is too large to be checked in full for changed files.")
-    return found
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(name[:120] for name in names[:_MOST_NAMES]) + more
+        rise = f"{text.duration(cost.first)} to {text.duration(cost.last)}"
+        parts.append(f"The cost of {summary.place(cost.file, cost.line)} rose from {rise} per step.")
+    return " ".join(parts)

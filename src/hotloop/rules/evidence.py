@@ -13,7 +13,8 @@ from hotloop.rules.rule import Waste, all_but, wasted
 from hotloop.source import syntax
 from hotloop.source.program import Statement
 
-_FEWEST_PASSES = 4
+_FEWEST_PASSES = 2  # on average: one function may serve single transitions and whole batches
+_FEWEST_AGENTS = 8  # for batching their choices to be worth it
 _TRIAL_ROWS = 64
 _GATHER_SECONDS_PER_ROW = 3e-6  # pulling one transition's fields into the batch's arrays
 _BATCHED_PASSES = 2.0  # the batched code runs each operator of one pass, plus about as many to mask and index
@@ -80,7 +81,8 @@ class Loop:
 def loop_at(profile: Profile, statement: Statement, passes_seen: float = 0.0) -> Loop | None:
     """How often a loop ran. For a comprehension, give the number of passes that its contents were seen to make."""
     if statement.is_loop:
-        passes = profile.runs(statement.body[1])
+        first = next(inner for inner in statement.body[1:] if not isinstance(inner.node, ast.With))
+        passes = _entries(profile, first, 0.0) if first.is_loop else profile.runs(first)
         entries = _entries(profile, statement, profile.runs(statement) - passes)
     elif any(isinstance(part, syntax.COMPREHENSIONS) for part in statement.parts):
         passes, entries = passes_seen, _entries(profile, statement, 0.0)
@@ -162,7 +164,7 @@ def sample_loops(profile: Profile) -> list[SampleLoop]:
         SampleLoop(loop, calls, bool(profile.marks.among(loop.body, "update")))
         for loop, calls in loops.values()
         if _batches_one_network(loop, calls)
-        and not (profile.phases.role(loop.statement) == "act" and loop.passes < 2 * _FEWEST_PASSES)
+        and not (profile.phases.role(loop.statement) == "act" and loop.passes < _FEWEST_AGENTS)
     ]
 
 
@@ -171,4 +173,4 @@ def _batches_one_network(loop: Loop, calls: list[NetworkCall]) -> bool:
     counts: dict[int, float] = defaultdict(float)
     for call in calls:
         counts[call.network] += call.calls
-    return max(counts.values()) / loop.entries >= _FEWEST_PASSES - 1
+    return max(counts.values()) / loop.entries >= max(_FEWEST_PASSES, loop.passes / 2)

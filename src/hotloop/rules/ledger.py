@@ -16,6 +16,7 @@ from hotloop.rules.rule import Diagnosis, Finding, Rule
 _MATTERS_NOW = 0.02  # of the time
 _MATTERS_LATER = 0.08  # of the time that is left once the costlier findings are mended
 _SMALLEST_REMAINDER = 0.001
+_ROOT_CAUSE_BONUS = 1.15
 _SILENCER = re.compile(r"#\s*hotloop:\s*ignore(?:\[([^\]]*)\]|(?![\w\[-]))")
 
 
@@ -41,7 +42,7 @@ def findings_of(profile: Profile, ignored: Collection[str] = ()) -> Findings:
     remainder = 1.0
     major, minor = [], []
     while heard:
-        rule, diagnosis = heard.pop(max(range(len(heard)), key=lambda index: _claim(heard[index][1], left)))
+        rule, diagnosis = heard.pop(max(range(len(heard)), key=lambda index: _rank(heard[index][1], left)))
         share = min(_claim(diagnosis, left), remainder - _SMALLEST_REMAINDER)
         finding = _finding(profile, rule, diagnosis, share, remainder / (remainder - share))
         matters = (
@@ -59,6 +60,10 @@ def findings_of(profile: Profile, ignored: Collection[str] = ()) -> Findings:
 
 def _claim(diagnosis: Diagnosis, left: dict[Slice, float]) -> float:
     return sum(left[part] * fraction for part, fraction in diagnosis.waste.items())
+
+
+def _rank(diagnosis: Diagnosis, left: dict[Slice, float]) -> float:
+    return _claim(diagnosis, left) * (_ROOT_CAUSE_BONUS if diagnosis.is_root_cause else 1.0)
 
 
 def _lines(diagnosis: Diagnosis) -> tuple[int, int]:

@@ -28,6 +28,7 @@ class Diagnosis:
     mend: str = ""  # if this case needs other words than the rule's
     bytes: float | None = None
     gpu_only: bool = False  # it would stall a GPU, and this run used none
+    is_root_cause: bool = False  # it wins a near tie with a rule that claims the same time
     certain_to_grow: bool = False  # it costs more the longer the run, so a short run understates it
 
 

@@ -28,7 +28,7 @@ class Instruments:
     def __init__(self) -> None:
         self.timers: list[Instrument] = []  # run alone, since the others would distort their times
         self.inspectors: list[Instrument] = []  # run together
-        self.switches: dict[str, Callable[[], Optional[Callable[[], None]]]] = {}  # each returns its own undo
+        self.switches: dict[str, Callable[[], Callable[[], None] | None]] = {}  # each returns its own undo
         self.call_watchers: dict[str, list[CallWatcher]] = {}  # by the name of the function that is entered
         self.closing: list[Callable[[], None]] = []  # run once, when recording ends
         self.interrupt: Callable[[], None] = lambda: None  # closes an open window at once

@@ -73,8 +73,10 @@ class TorchNetworks:
         if self._awaiting_step:
             self._stepped = True
             stepped = {id(weights) for group in optimizer.param_groups for weights in group["params"]}
-            for network, amounts in self._awaiting_step:
-                amounts[_TRAINED] |= not stepped.isdisjoint(self._weights[network])
+            own = [amounts for network, amounts in self._awaiting_step if stepped & self._weights[network]]
+            # With none of its own, the gradients were handed over, as from a worker's copy to a shared network.
+            for amounts in own or [amounts for _, amounts in self._awaiting_step]:
+                amounts[_TRAINED] = 1
 
     def watch_call(self, frame: FrameType) -> Callable[[Any], None] | None:
         torch = self._torch
@@ -93,8 +95,8 @@ class TorchNetworks:
             self._keep_example(network, given)
             dtype = str(getattr(given, "dtype", "")).replace("torch.", "")
         key = (self._recorder.stacks.node(frame.f_back), id(network), "call", shape, dtype, rows_in(shape))
-        amounts = self._tally.add(key, 1, 0, 0, 0, int(passes_gradient_on))
-        return lambda output: self._follow(id(network), output, amounts)
+        amounts = self._tally.add(key, 1, 0, 0, 0, 0)
+        return lambda output: self._follow(id(network), output, amounts, passes_gradient_on)
 
     def _keep_example(self, network: Any, given: Any) -> None:
         known = self.examples.get(id(network), (None, None))[1]
@@ -104,10 +106,11 @@ class TorchNetworks:
             given = known
         self.examples[id(network)] = (network, given)
 
-    def _follow(self, network: int, output: Any, amounts: list[int]) -> None:
+    def _follow(self, network: int, output: Any, amounts: list[int], passes_gradient_on: bool) -> None:
         def on_gradient(_gradients: Any) -> None:
             self._forget_stepped()
             amounts[_DIFFERENTIATED] = 1
+            amounts[_TRAINED] |= passes_gradient_on
             self._awaiting_step.append((network, amounts))
 
         token = _Token()

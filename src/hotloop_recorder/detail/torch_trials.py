@@ -38,7 +38,7 @@ class TorchTrials:
         self._recorder.write("torch_state", threads=torch.get_num_threads(), anomaly=torch.is_anomaly_enabled())
         if self._recorder.settings.full or self._recorder.stopping:
             return  # a trial runs the user's `forward`, which may have effects
-        seen = set()
+        seen: set[Any] = set()
         for number, (network, example) in list(self._networks.examples.items()):
             twin = (repr(network), None if example is None else tuple(example.shape))
             if example is not None and twin not in seen and len(seen) < _MOST_NETWORKS:

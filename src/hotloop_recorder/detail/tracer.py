@@ -1,4 +1,4 @@
-"""Count the user's lines as they run, and note what the names on each line hold."""
+"""Count the user's lines as they run, and note what the names on each line hold and what its calls return."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from hotloop_recorder.detail.values import values_on_line
+from hotloop_recorder.detail.values import call_entering, describe, describe_call, values_on_line
 
 if TYPE_CHECKING:
     from hotloop_recorder.recorder import Recorder
 
 _LOOKS_PER_LINE = 3
+_PARTS_OF_A_LINE = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>", "<lambda>")
 
 
 class Tracer:
@@ -27,6 +28,8 @@ class Tracer:
         self._looks: Counter[tuple[str, int]] = Counter()
         self._values: dict[tuple[str, int], dict[str, Any]] = {}
         self._watched: tuple[FrameType, Callable[[Any], None]] | None = None
+        self._looking: dict[FrameType, dict[str, Any]] = {}  # the values on each frame's line, during a look
+        self._awaited: dict[FrameType, tuple[tuple[str, int], str, list[dict[str, Any]]]] = {}
         self._on = False
 
     def open(self) -> bool:
@@ -44,6 +47,8 @@ class Tracer:
     def pause(self) -> None:
         self._on, self._watched = False, None
         sys.settrace(None)
+        self._looking.clear()
+        self._awaited.clear()
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             frame.f_trace = None
@@ -71,6 +76,11 @@ class Tracer:
             return None
         code = frame.f_code
         is_users = self._is_user_file(code.co_filename)
+        if self._looking and (caller := frame.f_back) and caller in self._looking:
+            with self._recorder.shielded():
+                if call := call_entering(frame, self._looking[caller]):
+                    self._awaited[frame] = ((caller.f_code.co_filename, caller.f_lineno), *call)
+                    frame.f_trace_lines = is_users
         if code.co_name in self._watchers and (self._watched is None or code.co_name == "__torch_function__"):
             with self._recorder.shielded():
                 for watcher in self._watchers[code.co_name]:
@@ -78,19 +88,30 @@ class Tracer:
                         self._watched = (frame, on_return)
                         frame.f_trace_lines = is_users
                         return self._on_event
-        return self._on_event if is_users else None
+        return self._on_event if is_users or frame in self._awaited else None
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line" and frame.f_lineno:
             key = (frame.f_code.co_filename, frame.f_lineno)
-            self._current[key] += 1
+            self._current[key] += frame.f_code.co_name not in _PARTS_OF_A_LINE
+            self._looking.pop(frame, None)
             if self._looks[key] < _LOOKS_PER_LINE:
                 self._looks[key] += 1
                 values = self._values.setdefault(key, {})
                 with self._recorder.shielded():
-                    values.update(values_on_line(frame))
-        elif event == "return" and self._watched and self._watched[0] is frame:
+                    self._looking[frame] = values_on_line(frame)
+                    values.update({path: describe(value) for path, value in self._looking[frame].items()})
+        elif event == "return":
+            self._on_return(frame, argument)
+        return self._on_event if self._on else None
+
+    def _on_return(self, frame: FrameType, result: Any) -> None:
+        self._looking.pop(frame, None)
+        if frame in self._awaited:
+            key, path, arguments = self._awaited.pop(frame)
+            with self._recorder.shielded():
+                self._values.setdefault(key, {})[f"{path}()"] = describe_call(result, arguments)
+        if self._watched and self._watched[0] is frame:
             on_return, self._watched = self._watched[1], None
             with self._recorder.shielded():
-                on_return(argument)
-        return self._on_event if self._on else None
+                on_return(result)

@@ -22,7 +22,7 @@ _ENVIRONMENT_PROBES = {
 _LEARNER_PROBES = {"torch": "torch", "keras": "keras", "tf_keras": "keras", "tensorflow": "tensorflow", "jax": "jax"}
 
 
-def install(recorder: Recorder) -> None:
+def install(recorder: Recorder) -> Environments:
     def attaching(probe: str, target: object) -> Callable[[Any], None]:
         def attach(module: Any) -> None:
             with recorder.shielded():
@@ -35,3 +35,4 @@ def install(recorder: Recorder) -> None:
     for probes, target in ((_ENVIRONMENT_PROBES, environments), (_LEARNER_PROBES, recorder)):
         for module, probe in probes.items():
             when_imported(module, attaching(probe, target))
+    return environments

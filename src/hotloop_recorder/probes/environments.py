@@ -30,7 +30,7 @@ def each_subclass(base: Any, visit: Callable[[Any], None]) -> None:
     """Visit the class, its subclasses so far, and those yet to be defined."""
     own_hook = vars(base).get("__init_subclass__")
 
-    def on_subclass(cls: Any, **kwargs: Any) -> None:
+    def on_subclass(cls: Any, /, **kwargs: Any) -> None:
         if own_hook:
             own_hook.__func__(cls, **kwargs)
         else:
@@ -56,6 +56,8 @@ class Environments:
         self.recorder = recorder
         self.confidence = 0
         self.reset_watchers: list[Callable[[Any], None]] = []
+        self.around_step: Callable[[Function], Function] = lambda step: step  # the witness wraps the probes
+        self.around_reset: Callable[[Function], Function] = lambda reset: reset
         self._steps: dict[Any, _Step] = {}
 
     def probe_class(self, cls: Any, family: Family) -> None:
@@ -86,7 +88,7 @@ class Environments:
                     hide_frame(error)
                     raise
 
-            return wrapper
+            return self.around_reset(wrapper)
 
         replace(owner, name, wrap)
 
@@ -135,7 +137,7 @@ class _Step:
         self._environments = environments
         self._owner, self._name = owner, name
         self._original = getattr(owner, name)
-        self._wrapper = disguise(self._build(self._original), self._original)
+        self._wrapper = disguise(environments.around_step(self._build(self._original)), self._original)
         self._armed = False
         self._nested_calls = 0
         self.arm()

@@ -1,4 +1,4 @@
-"""JAX: calls of compiled functions. One that applied an Optax update, or took a gradient, while it was traced is an update.
+"""JAX: calls of compiled functions. One whose trace applied an Optax update, or took a gradient, is an update.
 
 JAX returns before its work is done, so a call's time may show at the line that next reads a result.
 """

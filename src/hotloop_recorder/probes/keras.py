@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import abc
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -40,13 +42,20 @@ def attach(keras: Any, recorder: Recorder) -> None:
                 replace(cls, method, recorder.meter.timed(probe, after(method)))
 
     each_subclass(model, visit)
-    optimizers = keras.optimizers
-    for home in (optimizers, getattr(optimizers, "legacy", None), getattr(optimizers, "experimental", None)):
-        base = getattr(home, "Optimizer", None)
-        if hasattr(base, "apply_gradients"):
-            _probe_optimizers(next(cls for cls in base.__mro__[::-1] if "apply_gradients" in vars(cls)), recorder)  # type: ignore[union-attr]
-    if hasattr(keras, "optimizer_v2"):
-        _probe_optimizers(keras.optimizer_v2.optimizer_v2.OptimizerV2, recorder)
+    for base in _optimizer_bases(keras.__name__):
+        _probe_optimizers(base, recorder)
+
+
+def _optimizer_bases(package: str) -> set[type]:
+    """Each release keeps them somewhere else, and Keras 2 has several side by side."""
+    modules = [
+        module for name, module in sys.modules.copy().items() if name.startswith(package) and "optimizer" in name
+    ]
+    classes = {
+        value for module in modules for value in list(vars(module).values()) if type(value) in (type, abc.ABCMeta)
+    }
+    owners = ([base for base in cls.__mro__ if "apply_gradients" in vars(base)] for cls in classes)
+    return {bases[-1] for bases in owners if bases and bases[-1].__module__.startswith(package)}
 
 
 def _batches_in(history: Any) -> int:

@@ -1,7 +1,7 @@
 """A column `[N, 1]` meets a flat `[N]` on the way to a loss, and makes `[N, N]`.
 
-Every prediction is then compared with every target, so the network learns the batch's mean. The time grows with the square
-of the batch. Only the built-in losses warn of it.
+Every prediction is then compared with every target, so the network learns the batch's mean. The time grows with the
+square of the batch. Only the built-in losses warn of it.
 
 ```python
 # Wrong and slow
@@ -18,7 +18,6 @@ import ast
 import math
 from collections.abc import Iterator
 
-from hotloop import text
 from hotloop.analysis import libraries
 from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
@@ -62,7 +61,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     candidates = [part for part in line.parts if isinstance(part, ast.BinOp) and isinstance(part.op, symbol)]
     yield Diagnosis(
         line,
-        f"{text.shape((rows, 1))} meets {text.shape((rows,))} and makes {text.shape((rows, rows))}, so each value is compared with every target",
+        f"[{rows}, 1] meets [{rows}] and makes [{rows}, {rows}], so each value is compared with every target",
         _waste(profile, set(sites), squares),
         node=candidates[0] if len(candidates) == 1 else None,
         also=list(sites),

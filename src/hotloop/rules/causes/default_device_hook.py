@@ -16,6 +16,7 @@ state = torch.tensor(observation, device=device)
 from collections.abc import Iterator
 
 from hotloop import text
+from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
 from hotloop.rules import evidence
@@ -35,7 +36,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     calls = sum(row.calls for row in profile.detail.hook_calls)
     if not lines or not hooked or not trial or not calls:
         return
-    waste = {}
+    waste: dict[Slice, float] = {}
     for stage in {part.probe for part in hooked}:
         seconds = (trial.before - trial.after) * sum(
             row.calls for row in profile.detail.hook_calls if row.stage == stage
@@ -44,7 +45,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         waste |= wasted(parts, min(0.7, seconds / (seconds_in(wasted(parts)) or 1.0)))
     yield Diagnosis(
         lines[-1],
-        f"the hook runs {evidence.per_unit(profile, calls, 'time')}, adding {text.duration(trial.before - trial.after)} each time in a trial",
+        f"the hook runs {evidence.per_unit(profile, calls, 'time')}; "
+        f"in a trial it added {text.duration(trial.before - trial.after)} to each call",
         waste,
         mend="Remove it: the CPU is the default already." if settings[-1].device == "cpu" else "",
     )

@@ -50,6 +50,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     shape = lines[first].shape or ()
     yield Diagnosis(
         first,
-        f"{text.shape(shape)} in float64 is {text.size(8 * math.prod(shape))}; filling and converting takes {evidence.cost_per_unit(profile, staging)}",
+        f"{text.shape(shape)} in float64 is {text.size(8 * math.prod(shape))}; "
+        f"filling and converting takes {evidence.cost_per_unit(profile, staging)}",
         wasted(staging, 0.6),
     )

@@ -1,7 +1,7 @@
 """A new optimizer is made for the same network again and again.
 
-Adam and RMSprop keep running averages of the gradient, and each new optimizer forgets them. Adam's first step moves every
-weight by the full learning rate, whatever its gradient.
+Adam and RMSprop keep running averages of the gradient, and each new optimizer forgets them. Adam's first step moves
+every weight by the full learning rate, whatever its gradient.
 
 ```python
 # Wrong

@@ -34,59 +34,58 @@ from hotloop.rules.rule import Diagnosis, rule, seconds_in, wasted
 from hotloop.source.program import Statement
 
 _PLOTTING = r"^(matplotlib|seaborn|plotly)/"
-_FEWEST_TIMES = 3
+_FEWEST_TICKS = 3
+_COSTLY_SHARE = 0.1
 
 
 @rule("time", "Do it every few seconds, and once more at the end.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    groups = evidence.by_statement(profile, profile.slices_of("logging", "checkpoint"))
-    kinds: dict[str, list[tuple[Statement, list[Slice]]]] = defaultdict(list)
-    for line, slices in groups:
+    kinds: dict[str, dict[Statement, list[Slice]]] = defaultdict(dict)
+    for line, slices in evidence.by_statement(profile, profile.slices_of("logging", "checkpoint")):
         if "pause" not in line.called_names and (kind := _kind(profile, line, slices)):
-            kinds[kind].append((line, slices))
+            kinds[kind][line] = slices
     for kind, members in kinds.items():
-        line = members[0][0]
-        slices = [part for _, parts in members for part in parts]
-        times = max(profile.runs(member) for member, _ in members)
-        if _is_one_off(profile, line, times):
-            continue
-        each = (
-            f"{text.duration(seconds_in(wasted(slices)) / times)} each time, {_how_often(profile, times)}"
-            if times
-            else evidence.cost_per_unit(profile, slices)
-        )
-        yield Diagnosis(
-            line,
-            f"{kind} takes {each}",
-            wasted(slices, 0.97),
-            region=[member for member, _ in members if member.parent is line.parent and kind == "plotting"],
-            also=[member for member, parts in members if profile.share_of(parts) > profile.share_of(slices) / 10],
-            mend="Save less often, if you can afford to lose more work in a crash." if kind == "saving" else "",
-        )
+        line = next(iter(members))
+        slices = [part for parts in members.values() for part in parts]
+        times = profile.runs(line)
+        if times or _recurs(profile, line):
+            yield Diagnosis(
+                line,
+                f"{kind} takes {_cost(profile, slices, times)}",
+                wasted(slices, 0.97),
+                region=[member for member in members if member.parent is line.parent and kind == "plotting"],
+                also=[
+                    member for member in members if profile.share_of(members[member]) > profile.share_of(slices) / 10
+                ],
+                mend="Save less often, if you can afford to lose more work in a crash." if kind == "saving" else "",
+            )
 
 
 def _kind(profile: Profile, line: Statement, slices: list[Slice]) -> str | None:
-    if any(libraries.has_frame(part.stack, _PLOTTING) for part in slices):
+    if not libraries.purpose_of_calls(line) and profile.phases.role(line) not in (None, "logging", "other"):
+        return None  # the garbage collector happened to free a figure here
+    share = profile.share_of(slices)
+    if profile.share_of(part for part in slices if libraries.has_frame(part.stack, _PLOTTING)) > share / 2:
         return "plotting"
-    if slices[0].phase == "checkpoint":
+    if profile.share_of(part for part in slices if part.phase == "checkpoint") > share / 2:
         return "saving"
-    writes = libraries.purpose_of_calls(line) == "logging" or any(
-        libraries.phase_of_library(part.stack) for part in slices
-    )
+    writes = libraries.purpose_of_calls(line) or any(libraries.phase_of_library(part.stack) for part in slices)
     often = profile.runs(line) > max(2 * profile.span.total("resets"), profile.units / 10)
-    return "printing or logging" if writes and (often or profile.share_of(slices) > 0.1) else None
+    return "printing or logging" if writes and (often or share > _COSTLY_SHARE) else None
 
 
-def _is_one_off(profile: Profile, line: Statement, times: float) -> bool:
-    """Seen in too few ticks to be part of the loop."""
-    ticks = [
-        tick
+def _recurs(profile: Profile, line: Statement) -> bool:
+    """False for something that happened once, such as a plot every half minute."""
+    seen = [
+        any(profile.blame(profile.log.stack(node)) is line for node, _, _ in tick.samples)
         for tick in profile.span.ticks
-        if any(profile.blame(profile.log.stack(node)) is line for node, _, _ in tick.samples)
     ]
-    return not times and sum(tick.whole for tick in ticks) < _FEWEST_TIMES
+    return sum(now and tick.whole for now, tick in zip(seen, profile.span.ticks, strict=True)) >= _FEWEST_TICKS
 
 
-def _how_often(profile: Profile, times: float) -> str:
-    gap = profile.units / times
-    return f"on every {profile.unit}" if gap < 1.5 else f"every {text.plural(round(gap), profile.unit)}"
+def _cost(profile: Profile, slices: list[Slice], times: float) -> str:
+    if not times:
+        return evidence.cost_per_unit(profile, slices)
+    gap = round(profile.units / times)
+    when = f"on every {profile.unit}" if gap <= 1 else f"every {text.plural(gap, profile.unit)}"
+    return f"{text.duration(seconds_in(wasted(slices)) / times)} each time, {when}"

@@ -33,7 +33,7 @@ _LARGEST_STACK = 12
 @rule("memory", "Store each frame once, as bytes, and build the float stacks when sampling.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
     replays = profile.growth.replays
-    total = sum(replay.bytes_at_capacity or 0 for replay in replays)
+    total = sum(replay.bytes_at_capacity for replay in replays)
     if not replays or not total:
         return
     replay, memory = replays[0], profile.launch.memory_bytes
@@ -46,7 +46,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         better = f"; single frames as bytes would take {text.size(needed)}" if 0 < needed < total / 2 else ""
         yield Diagnosis(
             replay.writers[0],
-            f"{text.size(total / (replay.capacity or 1))} a transition{item} makes {text.size(total)} at {replay.capacity:,}, "
+            f"{text.size(total / (replay.capacity or 1))} a transition{item} "
+            f"makes {text.size(total)} at {replay.capacity:,}, "
             f"on a computer with {text.size(memory)}{better}",
             bytes=total,
             mend="" if better else "Lower the replay's capacity, or store its observations in a smaller dtype.",

@@ -1,7 +1,7 @@
 """A Python loop does tensor arithmetic one element at a time.
 
-Each index, product and sum is an operator of several microseconds, and a kernel launch on a GPU. With gradients on, each
-is a node of the backward pass as well.
+Each index, product and sum is an operator of several microseconds, and a kernel launch on a GPU. With gradients on,
+each is a node of the backward pass as well.
 
 ```python
 # Slow

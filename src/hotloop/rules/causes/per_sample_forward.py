@@ -13,8 +13,8 @@ with torch.no_grad():
     targets = rewards + gamma * target_net(next_states).amax(1) * ~dones
 ```
 
-Keep the loss as it is: one over the whole Q-row is not the textbook `gather` loss. Where an ended row has no next state,
-select the live rows before the call.
+Keep the loss as it is: one over the whole Q-row is not the textbook `gather` loss. Where an ended row has no next
+state, select the live rows before the call.
 
 Not reported: choosing one action, and loops that only pack arrays.
 """
@@ -36,8 +36,10 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
             batch = text.shape((rows, *(found.calls[0].shape[1:] or found.calls[0].shape)))
             yield Diagnosis(
                 line,
-                f"{text.plural(found.calls_per_entry, 'network call')} on one row each, where {needed} on {batch} would do",
+                f"{text.plural(found.calls_per_entry, 'network call')} on one row each, "
+                f"where {needed} on {batch} would do",
                 found.waste(profile),
                 node=evidence.network_call_in(profile, line),
                 region=found.loop.body,
+                is_root_cause=True,
             )

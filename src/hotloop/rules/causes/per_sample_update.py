@@ -41,4 +41,5 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
                 f"{text.plural(found.loop.passes, 'optimizer step')} and {calls} per batch, each on one row",
                 found.waste(profile),
                 region=found.loop.body,
+                is_root_cause=True,
             )

@@ -49,7 +49,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     keywords = [keyword for call in line.calls for keyword in call.keywords if keyword.arg == "render_mode"]
     yield Diagnosis(
         line,
-        f"drawing{' and waiting for the frame rate' if windows else ''} takes {evidence.cost_per_unit(profile, slices)}",
+        f"drawing{' and waiting on the window' if windows else ''} takes {evidence.cost_per_unit(profile, slices)}",
         wasted(slices),
         node=next(iter(keywords), None),
     )

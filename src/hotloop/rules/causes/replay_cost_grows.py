@@ -11,8 +11,8 @@ rows = np.random.choice(range(size), batch_size)
 rows = np.random.choice(size, batch_size)
 ```
 
-`random.sample(range(size), batch_size)` draws without replacement at a fixed cost. A list used as a ring beats a `deque`
-from some tens of thousands of entries.
+`random.sample(range(size), batch_size)` draws without replacement at a fixed cost. A list used as a ring beats a
+`deque` from some tens of thousands of entries.
 
 Not reported: small buffers.
 """

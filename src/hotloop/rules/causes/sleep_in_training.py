@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from hotloop.analysis.profile import Profile
 from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, rule, wasted
+from hotloop.source import syntax
 
 _WAITS = re.compile(r"^time\.sleep$|\.tick(_busy_loop)?$|^pygame\.time\.(wait|delay)$|pyplot\.pause$|^cv2\.waitKey$")
 
@@ -28,4 +29,5 @@ _WAITS = re.compile(r"^time\.sleep$|\.tick(_busy_loop)?$|^pygame\.time\.(wait|de
 def find(profile: Profile) -> Iterator[Diagnosis]:
     for line, slices in evidence.by_statement(profile, profile.slices):
         if call := evidence.call_in(line, lambda call, line=line: _WAITS.search(line.full_name(call))):  # type: ignore[misc]
-            yield Diagnosis(line, f"waits {evidence.cost_per_unit(profile, slices)}", wasted(slices), node=call)
+            does = "redraws and waits for" if syntax.called_name(call) == "pause" else "waits"
+            yield Diagnosis(line, f"{does} {evidence.cost_per_unit(profile, slices)}", wasted(slices), node=call)

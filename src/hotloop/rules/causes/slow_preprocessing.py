@@ -1,7 +1,7 @@
 """Each frame goes through a general-purpose resize, or through float64.
 
-scikit-image converts to float64, smooths, and interpolates with splines. OpenCV shrinks the bytes as they are, about ten
-times as fast.
+scikit-image converts to float64, smooths, and interpolates with splines. OpenCV shrinks the bytes as they are, about
+ten times as fast.
 
 ```python
 # Slow

@@ -48,9 +48,10 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
             if all(call.trained and call.differentiated for call in calls[source]) and _only_feeds_targets(
                 source, line
             ):
+                often = evidence.per_unit(profile, sum(call.differentiated for call in calls[source]), "time")
                 yield Diagnosis(
                     source,
-                    f"the gradient flows into the next state's value, {evidence.per_unit(profile, sum(call.differentiated for call in calls[source]), 'time')}",
+                    f"the gradient flows into the next state's value, {often}",
                     node=evidence.network_call_in(profile, source),
                 )
                 return

@@ -22,7 +22,6 @@ Not reported: an occasional hard copy.
 
 from collections.abc import Iterator
 
-from hotloop import text
 from hotloop.analysis import roles
 from hotloop.analysis.profile import Profile
 from hotloop.rules import evidence
@@ -49,7 +48,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     slices = profile.slices_in(region)
     yield Diagnosis(
         loads[0],
-        f"all weights are copied out and reloaded {text.plural(profile.runs(loads[0]) / profile.units, 'time')} per {profile.unit}, "
+        f"all weights are copied out and reloaded {evidence.per_unit(profile, profile.runs(loads[0]), 'time')}, "
         f"which takes {evidence.cost_per_unit(profile, slices)}",
         wasted(slices, 1 - _BLEND_SHARE),
         node=evidence.call_named(loads[0], *_LOADERS),

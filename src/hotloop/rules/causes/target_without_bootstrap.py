@@ -60,7 +60,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         ):
             yield Diagnosis(
                 max(paying, key=lambda s: (s is not loss, s.index)),
-                f"the target is the reward alone, though episodes last about {text.figure(profile.log.steps / episodes)} steps",
+                f"the target is the reward alone, in episodes of {text.figure(profile.log.steps / episodes)} steps",
             )
             return
 

@@ -45,8 +45,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         slices = [part for site in sites for part in site[2]]
         yield Diagnosis(
             line,
-            f"{text.plural(built_here.output[0], 'array')} become {text.shape(built_here.output)} one number at a time, "
-            f"which takes {evidence.cost_per_unit(profile, slices)}",
+            f"{text.plural(built_here.output[0], 'array')} become {text.shape(built_here.output)} "
+            f"one number at a time, which takes {evidence.cost_per_unit(profile, slices)}",
             all_but(
                 wasted(slices, 0.97),
                 sum(site[3].calls * site[3].output[0] for site in sites) * _STACK_SECONDS_PER_ARRAY,

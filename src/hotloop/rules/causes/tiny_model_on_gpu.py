@@ -41,7 +41,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         traffic = profile.gpu.total
         yield Diagnosis(
             line,
-            f"{evidence.per_unit(profile, traffic.launches, 'launch')} and {text.plural(traffic.transfers / profile.units, 'transfer')}; "
+            f"{evidence.per_unit(profile, traffic.launches, 'launch')} and "
+            f"{evidence.per_unit(profile, traffic.transfers, 'transfer')}; "
             f"in a trial the CPU ran the networks {text.rough(on_gpu / on_cpu)}× as fast",
             wasted(profile.slices_of("act", "forward", "backward"), 1 - on_cpu / on_gpu)
             | wasted(profile.slices_of("gpu-wait")),

@@ -99,7 +99,7 @@ def _learning_uses(profile: Profile, step: learning.StepCall, flags: set[str]) -
     """Where these flags, or values that they decide, reach the replay or the learner."""
     loop = step.statement.loops[0].body if step.statement.loops else step.statement.scope.statements
     uses, flags = [], set(flags)
-    for statement in (s for s in loop if s.index > step.statement.index):
+    for statement in sorted(loop, key=lambda s: s.index <= step.statement.index):  # in the order that they follow it
         branch = statement.parent if statement.parent and isinstance(statement.parent.node, ast.If) else None
         decided = branch is not None and bool(branch.reads & flags) and _is_ending_value(statement)
         if _keeps(profile, statement) and (statement.reads & flags or (decided and statement.assigns)):

@@ -49,8 +49,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 
 def _has_own_cap(step: learning.StepCall) -> bool:
-    loop = step.statement.loops[0]
-    resets_inside = any("reset" in statement.called_names for statement in loop.body)
+    episodes = [loop for loop in step.statement.loops if not any("reset" in s.called_names for s in loop.body)]
+    loop, resets_inside = (episodes[-1], False) if episodes else (step.statement.loops[0], True)
     if isinstance(loop.node, ast.For) and "count" not in loop.called_names and not resets_inside:
         return True
     counters = {path for s in loop.body if isinstance(s.node, ast.AugAssign) for path in s.assigns}

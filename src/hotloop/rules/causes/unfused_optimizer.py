@@ -10,7 +10,8 @@ optimizer = torch.optim.Adam(net.parameters(), lr=1e-3)
 optimizer = torch.optim.Adam(net.parameters(), lr=1e-3, fused=True)
 ```
 
-hotloop times both forms on a copy of the weights, and reports this only if the installed torch has a fused form that wins.
+hotloop times both forms on a copy of the weights, and reports this only if the installed torch has a fused form that
+wins.
 """
 
 from collections.abc import Iterator

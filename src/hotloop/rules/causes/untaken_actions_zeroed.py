@@ -28,6 +28,6 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         if line := profile.blame(profile.detail.log.stack(event.node)):
             yield Diagnosis(
                 line,
-                f"in all {event.rows} rows seen, at least {event.actions - 1} of the {event.actions} targets were exactly zero",
+                f"in all {event.rows} rows seen, at most one of the {event.actions} targets was not zero",
             )
             return

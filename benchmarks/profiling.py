@@ -1,0 +1,26 @@
+"""What the profiler's benchmarks share."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from hotloop.launch.job import Job
+from hotloop.launch.record import Unwatched, record
+from hotloop.report.summary import Summary, summarise
+
+ROOT = Path(__file__).resolve().parents[1]
+EXAMPLES, CASES = ROOT / "examples", ROOT / "tests" / "cases"
+
+os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", MPLBACKEND="Agg")
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield Path(folder)
+
+
+def recorded(script: Path, *arguments: str, seconds: float = 15.0) -> Summary:
+    return summarise(*record(Job(str(script), arguments, seconds=seconds), Unwatched()))

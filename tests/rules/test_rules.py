@@ -1,0 +1,107 @@
+"""Every rule fires where it should, on real runs, and leaves its look-alikes alone."""
+
+from pathlib import Path
+
+import pytest
+
+from hotloop.report.manual import manual
+from hotloop.rules import all_rules
+from rules.expectations import CASES, CASES_FOLDER, EXAMPLES, SCRIPTS, UPDATES_PER_STEP, marked
+from running import ROOT, covers, hotloop, profile, write
+
+# These need a GPU or idle cores, so test_recorded_runs.py holds them to stored runs.
+TESTED_ON_RECORDINGS = {"tiny-model-on-gpu", "too-many-threads"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(tmp_path, name):
+    run = profile(tmp_path, CASES_FOLDER / name / "train.py", seconds=1)
+    assert run.report["phases"]["other"] <= 0.1
+    if UPDATES_PER_STEP[name]:
+        assert run.updates_per_step == pytest.approx(UPDATES_PER_STEP[name], rel=0.02)
+    else:
+        assert 1 / 500 <= run.updates_per_step <= 1 / 8
+
+    for rank, expected in enumerate(CASES[name]["expect"]):
+        finding = next(finding for finding in run.findings() if finding["rule"] == expected["rule"])
+        first, last = expected["lines"]
+        assert Path(finding["file"]).name == expected["file"]
+        assert first <= finding["line"] <= finding["end_line"] <= last
+        if finding["kind"] == "time" and rank == 0:
+            assert run.rules()[0] == expected["rule"]
+    if not CASES[name]["expect"]:
+        assert all(finding["kind"] == "time" and finding["gain"] <= 1.3 for finding in run.findings())
+        assert "is healthy" in run.report["verdict"]
+    assert sum(finding["share"] for finding in run.findings()) < 1
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(tmp_path, name):
+    arguments, updates_per_step, expected = EXAMPLES[name]
+    script = ROOT / "examples" / name
+    run = profile(tmp_path, script, *arguments, seconds=3)
+    assert run.report["phases"]["other"] <= 0.1
+    assert run.updates_per_step == pytest.approx(updates_per_step, rel=0.02) or name == "breakout_keras.py"
+    lines = script.read_text().splitlines()
+    for rule, words in expected.items():
+        line = next(number for number, content in enumerate(lines, 1) if words in content)
+        assert any(found["rule"] == rule and covers(found, line) for found in run.findings(minor=True)), rule
+    assert len(run.stdout[run.stdout.index(f"{name} runs at") :].splitlines()) <= 60
+
+    if name == "cartpole_profiler.py":
+        assert "Self CPU time total" in run.stdout, "the script's own table"
+        assert "aten::linear" in next(tmp_path.glob(".hotloop/*/output.log")).read_text()
+        assert any(row["name"] == "aten::linear" and row["shapes"][0] == [1, 4] for row in run.report["operators"])
+    elif name == "cartpole_vpg.py":
+        assert run.rules()[0] == "broadcast-loss"
+        assert "[2000, 1] meets [2000]" in run.findings()[0]["evidence"]
+    elif name == "gridworld_agents.py":
+        assert next(found for found in run.findings() if found["rule"] == "scalar-tensor-sync")["gpu_only"]
+    elif name == "lunar_dqn.py":
+        assert run.rules()[0] == "per-sample-forward"
+        command = run.report["estimates"]["train_command"]
+        for setting in ("batch_size=128", "optimizer=adamw", "target_update_interval=100", "max_grad_value=100"):
+            assert setting in command
+        assert hotloop(tmp_path, *command.replace("'", "").split()[1:], "--steps", 300).returncode == 0
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_marked_script(tmp_path, script):
+    run = profile(tmp_path, script, seconds=1)
+    assert run.report["ended"] == "time-limit", run.stderr
+    for line, rule in marked(script, "fires"):
+        assert any(found["rule"] == rule and covers(found, line) for found in run.findings(minor=True)), rule
+    for _, rule in marked(script, "quiet"):
+        assert rule not in run.rules(minor=True)
+
+
+def test_every_rule_has_both_kinds_of_test():
+    firing = {rule for script in SCRIPTS for _, rule in marked(script, "fires")}
+    firing |= {expected["rule"] for case in CASES.values() for expected in case["expect"]}
+    firing |= {rule for _, _, expected in EXAMPLES.values() for rule in expected}
+    quiet = {rule for script in SCRIPTS for _, rule in marked(script, "quiet")}
+    assert firing == quiet == set(all_rules()) - TESTED_ON_RECORDINGS
+
+
+@pytest.mark.parametrize(
+    ("comment", "options", "heard"),
+    [
+        ("# hotloop: ignore[slow-env]", (), True),
+        ("# hotloop: ignore[slow-env, sleep-in-training]", (), False),
+        ("# hotloop: ignore", (), False),
+        ("", ("--ignore", "sleep-in-training"), False),
+    ],
+)
+def test_silencing(tmp_path, comment, options, heard):
+    source = (CASES_FOLDER / "warehouse-sarsa" / "train.py").read_text()
+    write(tmp_path, source.replace("sleep(0.005)", f"sleep(0.005)  {comment}"))
+    run = profile(tmp_path, *options, "train.py", seconds=0.2)
+    assert ("sleep-in-training" in run.rules()) == heard
+    assert ("1 finding silenced" in run.notes) != heard
+
+
+def test_the_manual_is_the_rules_own_text(tmp_path):
+    assert (ROOT / "docs" / "rules.md").read_text(encoding="utf-8") == manual(), "run: make docs"
+    assert "makes [N, N]" in hotloop(tmp_path, "explain", "broadcast-loss").stdout
+    listing = hotloop(tmp_path, "explain").stdout
+    assert all(name in listing for name in all_rules())
