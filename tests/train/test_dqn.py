@@ -194,6 +194,7 @@ def test_divergence_stops_and_saves_no_broken_policy(learner, tmp_path):
         ({"env": "CartPol-v1"}, "Did you mean: `CartPole`"),
         ({"env": "CartPole-v9"}, "`v0`, `v1`"),
         ({"env": "no_such_module:Maze-v0"}, "No module named"),
+        ({"env": "BreakoutDeterministic-v4"}, "retired.*ALE/Breakout-v5"),
         ({"env": "a b"}, "Malformed"),
         ({"env_kwargs": {"gravty": 1}}, "gravty.*Check env and env_kwargs"),
         ({"device": "cuda:99"}, "cannot use the device 'cuda:99'.*--device cpu"),

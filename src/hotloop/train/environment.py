@@ -1,6 +1,7 @@
 """A Gymnasium environment as the trainers see it: checked float32 features in, action indices out."""
 
 import math
+import re
 import warnings
 from typing import Any
 
@@ -96,6 +97,11 @@ def _make(env_id: str, env_kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
         advice = 'Run: pip install "gymnasium[box2d]"' if "box2d" in str(error).lower() else error
         raise UsageError(f"{env_id} needs a package that is not installed. {advice}") from None
     except gymnasium.error.UnregisteredEnv as error:
+        if game := re.search(r"(\w+)Deterministic-v[04]$", env_id):
+            raise UsageError(
+                f"ale-py has retired {env_id}. Use --set env=ale_py:ALE/{game[1]}-v5 "
+                "--set env_kwargs={repeat_action_probability=0}"
+            ) from None
         raise UsageError(f"{error} If a package registers it, set env=PACKAGE:{env_id.rpartition(':')[2]}") from None
     except (gymnasium.error.Error, ImportError) as error:
         raise UsageError(f"Cannot make the environment {env_id!r}: {error}") from None
