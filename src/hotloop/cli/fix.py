@@ -1,0 +1,138 @@
+"""`hotloop fix`: rewrite a slow script, prove that it makes the same updates, and measure the gain."""
+
+import contextlib
+import os
+import shlex
+import signal
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hotloop.cli import reporting
+from hotloop.errors import HotloopError, UsageError
+from hotloop.text import printable
+
+if TYPE_CHECKING:
+    from hotloop.fix.results import Result
+    from hotloop.launch.job import Job
+
+
+def fix(
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="The training script, or with -m a module.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own arguments.")
+    ] = None,
+    unsafe: Annotated[bool, typer.Option("--unsafe", help="Also apply fixes that change what is learned.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Change the files in place, and keep backups.")] = False,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the fixed script here.")] = None,
+    check_learning: Annotated[
+        bool, typer.Option("--check-learning", help="Compare returns before and after, in equal wall time.")
+    ] = False,
+    seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Seeds for --check-learning.")] = 3,
+    learning_seconds: Annotated[
+        float, typer.Option(metavar="N", help="Length of each run of --check-learning.")
+    ] = 60.0,
+    module: Annotated[bool, typer.Option("-m", help="Run SCRIPT as a module, like python -m.")] = False,
+    seconds: Annotated[float, typer.Option(metavar="N", help="Steady-state time in each profile.")] = 3.0,
+    wait: Annotated[float, typer.Option(metavar="N", help="Seconds to wait for learning, or for one cycle.")] = 120.0,
+    python: Annotated[
+        str | None, typer.Option(metavar="EXE", help="The interpreter. Default: the active environment's.")
+    ] = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The environment's step, as CLASS.METHOD or FUNCTION.")
+    ] = None,
+    json_path: reporting.JsonOption = None,
+    ignore: reporting.IgnoreOption = None,
+) -> None:
+    """Rewrite a slow script, prove that it makes the same updates, and measure the gain."""
+    from hotloop.fix import saving
+    from hotloop.launch.job import Job, find_python
+
+    began = time.monotonic()
+    for name, value in (("--seconds", seconds), ("--wait", wait), ("--learning-seconds", learning_seconds)):
+        if not 0 < value <= 1e8:
+            raise UsageError(f"{name} must be a positive number of seconds, not {value:g}.")
+    if write and output:
+        raise UsageError("--write and --output do not go together. Choose one.")
+    ignored = reporting.checked_rules(ignore)
+    reporting.check_json_path(json_path)
+    job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, step_function=step)
+    job.check()
+    if output:
+        saving.check_output(output, Path(script))
+    result = _search(job, unsafe, ignored, seeds if check_learning else 0, learning_seconds)
+    _finish(result, script, write, output, json_path, began)
+
+
+def _search(job: "Job", unsafe: bool, ignored: list[str], seeds: int, learning_seconds: float) -> "Result":
+    from hotloop.fix.lab import Lab
+    from hotloop.fix.learning import compare_learning
+    from hotloop.fix.search import Search
+    from hotloop.fix.trial import TrialFailed
+    from hotloop.launch import changes
+    from hotloop.recording.files import RUNS_FOLDER
+    from hotloop.report.fix_terminal import FixProgress
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the trials are cleared away
+    before = changes.snapshot([Path.cwd(), *([] if job.is_module else [Path(job.script).parent])], Path(RUNS_FOLDER))
+    with contextlib.closing(FixProgress()) as progress, contextlib.closing(Lab(job)) as lab:
+        result = Search(lab, progress, unsafe, ignored).run()
+        try:
+            if seeds and result.applied and not result.interrupted:
+                result.learning = compare_learning(lab, result.version, seeds, learning_seconds, progress.doing)
+        except KeyboardInterrupt:
+            result.interrupted = True
+        except TrialFailed as failure:
+            raise HotloopError(f"In --check-learning the script {failure}. Nothing was written.") from None
+    result.changed_files = [str(path) for path in changes.changed_files(before) if not _is_our_output(path)]
+    return result
+
+
+def _is_our_output(path: Path) -> bool:
+    """As after `hotloop fix train.py > fix.log`."""
+    with contextlib.suppress(OSError):
+        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
+    return False
+
+
+def _finish(
+    result: "Result", script: str, write: bool, output: Path | None, json_path: Path | None, began: float
+) -> None:
+    from rich.console import Console
+
+    from hotloop.fix import saving
+    from hotloop.report.fix_json import to_json
+    from hotloop.report.fix_terminal import print_result
+    from hotloop.report.fix_words import short
+
+    version = result.version
+    names = {file: short(file) for file in version.changed}
+    diff = version.readable().diff(names).decode(errors="replace")
+    console = Console(highlight=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = 120
+    print_result(result, diff, console)
+
+    written: list[Path] = []
+    patch = saving.keep_patch(version.diff(names)) if diff else None
+    try:
+        if write and not result.interrupted:
+            for path, backup in saving.write_in_place(version).items():
+                written.append(path)
+                print(printable(f"Wrote {short(path)}. The original is {short(backup)}."))
+        elif output and not result.interrupted:
+            written = saving.write_copy(version, Path(script), output)
+            print(printable(f"Wrote {', '.join(map(short, written))}."))
+    finally:
+        if diff and not written:
+            by_hand = f", or now: patch -p1 --binary < {shlex.quote(str(patch))}" if patch else "."
+            print(f"No file was changed. To apply the fixes, run again with --write{by_hand}")
+        if json_path is not None:
+            try:
+                json_path.write_bytes(to_json(result, script, diff, written, time.monotonic() - began))
+            except OSError as error:
+                raise UsageError(f"Cannot write {json_path}: {error.strerror}.") from None
+    if result.interrupted:
+        raise typer.Exit(1)

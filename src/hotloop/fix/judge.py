@@ -1,0 +1,99 @@
+"""Holds the best version so far, and puts a challenger to the proof and to the clock."""
+
+from dataclasses import dataclass
+
+from hotloop.fix.lab import Lab
+from hotloop.fix.proof import NotProved, Proof, Reference, check_runs
+from hotloop.fix.timing import Runner, Timing, duel
+from hotloop.fix.trial import TrialFailed
+from hotloop.fix.version import Version
+from hotloop.rewrites.rewrite import Safety
+
+_GAIN_FOR_A_NEW_REFERENCE = 4.0  # a faster one gets through many more updates, which repays starting it
+_ROUNDS_FOR_INFORMATION = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    version: Version
+    safety: Safety
+    proof: Proof | None = None
+    timing: Timing | None = None
+    objection: str = ""
+    runner: Runner | None = None
+
+    def discard(self) -> None:
+        if self.runner:
+            self.runner.close()
+
+
+class Judge:
+    def __init__(self, lab: Lab, version: Version) -> None:
+        self.version = version
+        self.gain = 1.0  # over the original
+        self.unrepeatable = ""
+        self._lab = lab
+        self._original = self._incumbent = Runner(lab, version)
+        self._reference: Reference | None = None
+        self._reference_gain = 1.0
+        self._known_repeatable = False
+
+    def hear(self, version: Version, safety: Safety, must_be_faster: bool) -> Verdict:
+        """The caller either adopts the verdict or discards it."""
+        runner = proof = None
+        try:
+            if safety == "safe":
+                proof, runner = self._prove(version)
+            else:
+                runner = Runner(self._lab, version, check_runs(self._lab, version))
+            rounds = {} if must_be_faster else {"most_rounds": _ROUNDS_FOR_INFORMATION}
+            timing = duel(self._incumbent, runner, **rounds)
+        except NotProved as reason:
+            return Verdict(version, safety, objection=f"not proved: {reason}" if safety == "safe" else str(reason))
+        except TrialFailed as failure:
+            return Verdict(version, safety, proof, objection=f"the script {failure}", runner=runner)
+        slow = must_be_faster and not timing.beyond_noise
+        return Verdict(version, safety, proof, timing, "no gain beyond the noise" if slow else "", runner)
+
+    def adopt(self, verdict: Verdict) -> None:
+        assert verdict.runner and verdict.timing
+        if self._incumbent is not self._original:
+            self._incumbent.close()
+        self.version, self._incumbent = verdict.version, verdict.runner
+        self.gain *= verdict.timing.gain
+        outrun = self.gain > self._reference_gain * _GAIN_FOR_A_NEW_REFERENCE
+        if self._reference and (verdict.safety == "unsafe" or outrun):
+            self._reference.close()
+            self._reference = None
+
+    def time_overall(self) -> Timing:
+        return duel(self._original, self._incumbent)
+
+    def _prove(self, version: Version) -> tuple[Proof, Runner]:
+        if self.unrepeatable:
+            raise NotProved("the script cannot be made repeatable")
+        if self._reference is None:
+            self._reference, self._reference_gain = Reference(self._lab, self.version), self.gain
+        run = self._reference.start(version)
+        try:
+            proof = self._reference.prove(version, run)
+        except NotProved:
+            run.trial.close()
+            self._check_repeatable(self._reference)
+            raise
+        self._known_repeatable = True  # two texts that agree show it as well as two runs of one
+        return proof, Runner(self._lab, version, run.trial)
+
+    def _check_repeatable(self, reference: Reference) -> None:
+        """A rewrite is blamed for a difference only if the script agrees with itself."""
+        if self._known_repeatable:
+            return
+        run = reference.start(reference.version)
+        try:
+            reference.prove(reference.version, run)
+            self._known_repeatable = True
+        except NotProved as reason:
+            self.unrepeatable = str(reason)
+            raise NotProved("the script cannot be made repeatable") from None
+        finally:
+            run.trial.close()

@@ -1,0 +1,121 @@
+"""Time two versions in turn, a short stretch each, so that a busy or drifting machine slows both alike."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hotloop.fix.lab import Lab
+from hotloop.fix.trial import Trial, TrialFailed
+from hotloop.fix.version import Version
+
+_STRETCH_SECONDS = 0.2
+_LONG_STRETCH_SECONDS = 4.0  # one this long has averaged the noise out by itself
+_LEAST_ROUNDS, _MOST_ROUNDS = 5, 25
+_ENOUGH_SECONDS, _MOST_SECONDS = 6.0, 40.0
+_SMALLEST_GAIN = 1.02
+_WANTED_PRECISION = 0.15
+_LONE_ROUND_DOUBT = 1.5
+# Student's t at 99%, one-sided, by degrees of freedom. It is stricter than usual because we look after every round.
+_T = {1: 31.8, 2: 6.96, 3: 4.54, 4: 3.75, 5: 3.36, 6: 3.14, 8: 2.9, 12: 2.68, 20: 2.53}
+
+
+class Stretch(NamedTuple):
+    seconds: float
+    work: int  # steps, or updates where there is no environment
+    updates: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    before: float  # steps per second
+    after: float
+    low: float  # the gain lies between these
+    high: float
+    rounds: int
+    updates_per_step: tuple[float, float]
+
+    @property
+    def gain(self) -> float:
+        return self.after / self.before
+
+    @property
+    def beyond_noise(self) -> bool:
+        return self.low > 1 and self.gain >= _SMALLEST_GAIN
+
+
+class Runner:
+    """A version that can be timed again and again. A script that comes to its end is started afresh."""
+
+    def __init__(self, lab: Lab, version: Version, trial: Trial | None = None) -> None:
+        self._lab = lab
+        self._version = version
+        self._trial = trial
+        self._settled = False
+
+    def stretch(self) -> Stretch:
+        while True:
+            fresh = self._trial is None or self._trial.ended
+            if self._trial is None or self._trial.ended:
+                self._trial, self._settled = self._lab.start(self._version), False
+            answer = self._trial.ask("time", seconds=_STRETCH_SECONDS)
+            work = answer.steps if self._lab.has_steps else answer.updates
+            if work and not self._settled and answer.seconds < _LONG_STRETCH_SECONDS and not answer.ended:
+                self._settled = True  # the first stretch pays for traces and cold caches
+                following = self._trial.ask("time", seconds=_STRETCH_SECONDS)
+                answer = following if following.seconds else answer
+                work = answer.steps if self._lab.has_steps else answer.updates
+            if work:
+                return Stretch(answer.seconds, work, answer.updates)
+            if fresh:
+                raise TrialFailed("ends before it has made one whole cycle of collecting and learning")
+
+    def close(self) -> None:
+        if self._trial:
+            self._trial.close()
+
+
+def duel(before: Runner, after: Runner, most_rounds: int = _MOST_ROUNDS) -> Timing:
+    rounds: list[tuple[Stretch, Stretch]] = []
+    while True:
+        if len(rounds) % 2:
+            second, first = after.stretch(), before.stretch()
+        else:
+            first, second = before.stretch(), after.stretch()
+        rounds.append((first, second))
+        timing = timing_of(rounds)
+        spent = sum(stretch.seconds for pair in rounds for stretch in pair)
+        if len(rounds) >= most_rounds or spent > _MOST_SECONDS or _is_settled(timing, spent):
+            return timing
+
+
+def _is_settled(timing: Timing, spent: float) -> bool:
+    if timing.rounds < _LEAST_ROUNDS and spent < _ENOUGH_SECONDS:
+        return False
+    precise = timing.high / timing.gain < 1 + _WANTED_PRECISION or spent > _ENOUGH_SECONDS
+    return (timing.beyond_noise and precise) or timing.high < _SMALLEST_GAIN
+
+
+def timing_of(rounds: Sequence[tuple[Stretch, Stretch]]) -> Timing:
+    """The ratio of the two overall speeds, with its error from leaving out one round at a time (the jackknife)."""
+    before, after = ([pair[side] for pair in rounds] for side in (0, 1))
+    count = len(rounds)
+    gain = _speed(after) / _speed(before)
+    long = max(stretch.seconds for stretch in before) >= _LONG_STRETCH_SECONDS
+    doubt = _LONE_ROUND_DOUBT if long else math.inf
+    if count > 1:
+        without = [
+            math.log(_speed(after[:index] + after[index + 1 :]) / _speed(before[:index] + before[index + 1 :]))
+            for index in range(count)
+        ]
+        error = statistics.pstdev(without) * math.sqrt(count - 1)
+        doubt = min(doubt, math.exp(min(20.0, error * _T[max(known for known in _T if known < count)])))
+    shares = [
+        sum(stretch.updates for stretch in side) / sum(stretch.work for stretch in side) for side in (before, after)
+    ]
+    return Timing(_speed(before), _speed(after), gain / doubt, gain * doubt, count, (shares[0], shares[1]))
+
+
+def _speed(stretches: Sequence[Stretch]) -> float:
+    return sum(stretch.work for stretch in stretches) / sum(stretch.seconds for stretch in stretches)

@@ -1,0 +1,82 @@
+"""The tables and weights of an agent that uses no optimizer, found by walking the user's own objects."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+from typing import Any
+
+from hotloop_recorder.user_code import UserCode
+from hotloop_recorder.witness.episodes import summary_of
+from hotloop_recorder.witness.state import Slot
+from hotloop_recorder.witness.torch_state import copy_of
+
+_MOST_OBJECTS = 2000
+_MOST_NUMBERS = 2_000_000
+_FEW = 12  # a longer list is a replay or a log, and not a network's layers
+
+
+class ArrayState:
+    def __init__(self, user_code: UserCode) -> None:
+        self._user_code = user_code
+        self._before: dict[str, Any] = {}
+
+    def stop(self) -> None:
+        self._before = {}
+
+    def take_losses(self) -> list[float]:
+        return []
+
+    def slots(self) -> Iterator[Slot]:
+        """A bare variable counts once it has kept its array between two looks, which a temporary does not."""
+        found = dict(self._walk())
+        before, self._before = self._before, found
+        for path, value in found.items():
+            if not path.isidentifier() or before.get(path) is value:
+                yield Slot("arrays", path, id(value), lambda value=value: _numbers_in(value))  # type: ignore[misc]
+
+    def _walk(self) -> Iterator[tuple[str, Any]]:
+        users = {module.__name__ for module in self._user_code.modules()}
+        queue = deque(self._variables())
+        seen: set[int] = set()
+        while queue and len(seen) < _MOST_OBJECTS:
+            path, value = queue.popleft()
+            if id(value) in seen or isinstance(value, (str, int, float, type, ModuleType)):
+                continue
+            seen.add(id(value))
+            if _is_table(value):
+                yield path, value
+            elif isinstance(value, (list, dict)) and len(value) <= _FEW:
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                queue.extend((f"{path}[{key!r}]", item) for key, item in items if isinstance(key, (str, int)))
+            elif type(value).__module__ in users:
+                queue.extend((f"{path}.{name}", item) for name, item in sorted(getattr(value, "__dict__", {}).items()))
+
+    def _variables(self) -> list[tuple[str, Any]]:
+        spaces = [vars(module) for module in self._user_code.modules()]
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if self._user_code.has_file(frame.f_code.co_filename):
+                spaces.append(frame.f_locals)
+            frame = frame.f_back
+        return [(name, space[name]) for space in spaces for name in sorted(space) if not name.startswith("__")]
+
+
+def _is_table(value: Any) -> bool:
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    if numpy is None:
+        return False
+    if isinstance(value, numpy.ndarray):
+        return bool(value.dtype.kind == "f" and 0 < value.size <= _MOST_NUMBERS)
+    if torch and isinstance(value, torch.Tensor):
+        return bool(value.is_floating_point() and value.is_leaf and 0 < value.numel() <= _MOST_NUMBERS)
+    return isinstance(value, dict) and _FEW < len(value) <= _MOST_NUMBERS // 100
+
+
+def _numbers_in(value: Any) -> Any:
+    numpy = sys.modules["numpy"]
+    if isinstance(value, dict):
+        return numpy.array([number for item in value.values() for number in summary_of(item)], dtype=float)
+    return copy_of(value) if hasattr(value, "detach") else numpy.array(value)

@@ -1,0 +1,144 @@
+"""Keras's weights and optimizer state on any back end, and a `fit` that draws its rows in a known order."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hotloop_recorder.patching import Function, hide_frame, replace
+from hotloop_recorder.witness.state import Register, Slot
+from hotloop_recorder.witness.torch_state import copy_of
+
+_DEFAULT_BATCH_SIZE = 32
+
+
+class KerasState:
+    def __init__(self, keras: Any, after_training: Callable[[], None], on_optimizer: Callable[[], None]) -> None:
+        self._layers, self._optimizers = Register(), Register()
+        self._iterations: dict[str, int] = {}
+        self._after_training = after_training
+        self._on_optimizer = on_optimizer
+        self._watching = True
+        replace(keras.layers.Layer, "__init__", self._layers.enrolling)
+        homes = (keras.optimizers, getattr(keras.optimizers, "legacy", None))
+        classes = [getattr(home, "Optimizer", object) for home in homes]
+        bases = {next((c for c in cls.__mro__[::-1] if "apply_gradients" in vars(c)), None) for cls in classes}
+        for base in bases - {None}:
+            replace(base, "__init__", self._enrolling_optimizer)
+        model = keras.models.Model
+        replace(model, "fit", self._ordering)
+        for name in ("fit", "train_on_batch", "predict", "evaluate"):
+            replace(model, name, self._watching_calls(trains=name in ("fit", "train_on_batch")))
+
+    def stop(self) -> None:
+        self._watching = self._layers.open = self._optimizers.open = False
+
+    def take_losses(self) -> list[float]:
+        return []  # the back end sees them
+
+    def updates(self) -> int:
+        """Read off the optimizers, since a compiled function makes its updates out of sight."""
+        self._iterations.update({name: int(_read(optimizer.iterations)) for name, optimizer in self._optimizers})
+        return sum(self._iterations.values())
+
+    def slots(self) -> Iterator[Slot]:
+        trained = {id(v) for _, optimizer in self._optimizers for v in getattr(optimizer, "_trainable_variables", ())}
+        for name, layer in self._layers:
+            own = [*vars(layer).get("_trainable_variables", ()), *vars(layer).get("_non_trainable_variables", ())]
+            own += [*vars(layer).get("_trainable_weights", ()), *vars(layer).get("_non_trainable_weights", ())]
+            for index, variable in enumerate(own):
+                yield _slot("weights", f"{name} weight {index}", variable, id(variable) in trained or not trained)
+        for name, optimizer in self._optimizers:
+            variables = optimizer.variables
+            for index, variable in enumerate(variables if isinstance(variables, list) else variables()):
+                yield _slot("optimizer", f"{name} variable {index}", variable)
+
+    def _enrolling_optimizer(self, function: Function) -> Function:
+        enrolling = self._optimizers.enrolling(function)
+
+        def wrapper(*args: Any, **kwargs: Any) -> None:
+            enrolling(*args, **kwargs)
+            self._on_optimizer()
+
+        return wrapper
+
+    def _watching_calls(self, trains: bool) -> Callable[[Function], Function]:
+        def wrap(function: Function) -> Function:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                try:
+                    if not self._watching:
+                        return function(*args, **kwargs)
+                    with _keeping_torchs_generator():
+                        result = function(*args, **kwargs)
+                except BaseException as error:
+                    hide_frame(error)
+                    raise
+                if trains and self._watching:
+                    self._after_training()
+                return result
+
+            return wrapper
+
+        return wrap
+
+    def _ordering(self, fit: Function) -> Function:
+        """Shuffle with NumPy's `permutation`, which a rewrite can call too, in place of the back end's own way."""
+        signature = inspect.signature(fit)
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if not self._watching:
+                return fit(*args, **kwargs)
+            call = signature.bind(*args, **kwargs)
+            given = call.arguments
+            rows = _rows_in(given.get("x"))
+            if rows and given.get("shuffle", True) and not given.get("validation_split"):
+                given["shuffle"] = False
+                if rows > (given.get("batch_size") or _DEFAULT_BATCH_SIZE):
+                    order = sys.modules["numpy"].random.permutation(rows)
+                    given.update({key: _take(given[key], order) for key in ("x", "y", "sample_weight") if key in given})
+            return fit(*call.args, **call.kwargs)
+
+        return wrapper
+
+
+@contextlib.contextmanager
+def _keeping_torchs_generator() -> Iterator[None]:
+    """On the torch back end, each data loader draws a seed that nothing uses."""
+    torch = sys.modules.get("torch")
+    state = torch.get_rng_state() if torch else None
+    yield
+    if torch:
+        torch.set_rng_state(state)
+
+
+def _rows_in(data: Any) -> int:
+    if isinstance(data, (list, tuple, dict)) and data:
+        return _rows_in(next(iter(data.values() if isinstance(data, dict) else data)))
+    return len(data) if hasattr(data, "__array__") and getattr(data, "shape", ()) else 0
+
+
+def _take(data: Any, order: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _take(part, order) for key, part in data.items()}
+    if isinstance(data, (list, tuple)) and _rows_in(data) == len(order):
+        return type(data)(_take(part, order) for part in data)
+    return None if data is None else _read(data)[order]
+
+
+def _read(variable: Any) -> Any:
+    value = getattr(variable, "value", variable)
+    return copy_of(value) if hasattr(value, "detach") else sys.modules["numpy"].array(variable)
+
+
+def _slot(kind: str, name: str, variable: Any, trained: bool = False) -> Slot:
+    value = getattr(variable, "value", None)
+    if not hasattr(value, "detach"):
+        return Slot(kind, name, id(variable), lambda: _read(variable), variable.assign, None, trained)
+
+    def gradient() -> Any:
+        return None if value.grad is None else copy_of(value.grad)
+
+    return Slot(kind, name, id(value), lambda: copy_of(value), variable.assign, gradient if trained else None, trained)

@@ -1,0 +1,26 @@
+"""`python main.py SCRIPT ARGS...` is `python SCRIPT ARGS...` for an edited script, which Python would not see."""
+
+import builtins
+import io
+import os
+import sys
+import types
+from importlib.machinery import SourceFileLoader
+
+
+def _run() -> None:
+    del sys.argv[0]
+    path = os.path.abspath(sys.argv[0])
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    with io.open_code(path) as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    script = types.ModuleType("__main__")
+    loader = SourceFileLoader("__main__", path)
+    vars(script).update(__file__=path, __cached__=None, __loader__=loader, __builtins__=builtins, __annotations__={})
+    sys.modules["__main__"] = script
+    exec(code, vars(script))
+
+
+if __name__ == "__main__":
+    _run()

@@ -1,0 +1,117 @@
+"""Make a script that sets no seed repeatable.
+
+The global generators are seeded again at every step, and an environment's at every reset. So a library call that draws
+a number for its own purposes, and that a rewrite removes, does not shift every draw after it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import sys
+import weakref
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from hotloop_recorder.imports import when_imported
+from hotloop_recorder.patching import Function, replace
+
+_CALLERS_IN_A_NAME = 3
+
+
+class Seeds:
+    def __init__(self, seed: int, is_user_file: Callable[[str], bool]) -> None:
+        self._seed = seed
+        self._is_user_file = is_user_file
+        self._step = 0
+        self._asked: Counter[tuple[str, ...]] = Counter()
+        self._setters: dict[str, Callable[[int], Any]] = {"random": random.seed}
+        self._seeded_vectors: weakref.WeakSet[Any] = weakref.WeakSet()
+        random.seed(self._derive("random"))
+        replace(random, "seed", self._filling_in(0))
+        replace(random.Random, "seed", self._filling_in(1))
+        when_imported("numpy.random", self._on_numpy)
+        when_imported("torch", self._on_torch)
+        when_imported("tensorflow", lambda tf: tf.compat.v1.set_random_seed(self._derive("tensorflow")))
+        when_imported("gym.utils.seeding", lambda module: replace(module, "create_seed", self._for_old_gym))
+
+    def at_step(self, step: int) -> None:
+        self._step = step
+        self._asked.clear()
+        for name, set_seed in self._setters.items():
+            set_seed(self._derive(name))
+
+    def at_reset(self, env: Any, keywords: dict[str, Any]) -> None:
+        """`keywords` are those of the call to `reset`. A seed that the script passes still wins."""
+        if not any(cls.__module__.partition(".")[0] in ("gym", "gymnasium") for cls in type(env).__mro__):
+            return
+        seed = self._fresh("reset")
+        with contextlib.suppress(Exception):  # a hand-made environment may lack any of these
+            if hasattr(env.unwrapped, "num_envs"):
+                if env not in self._seeded_vectors and keywords.get("seed") is None and _takes_seed(env):
+                    keywords["seed"] = seed
+                self._seeded_vectors.add(env)
+            elif type(env.unwrapped.np_random).__name__ == "Generator":
+                env.unwrapped.np_random = sys.modules["numpy.random"].default_rng(seed)
+            env.action_space.seed(seed + 1)
+
+    def _derive(self, *names: object) -> int:
+        return zlib.crc32(repr((self._seed, self._step, names)).encode()) >> 2
+
+    def _fresh(self, *names: str) -> int:
+        self._asked[names] += 1
+        return self._derive(*names, self._asked[names])
+
+    def _entropy(self, _bits: int = 0) -> int:
+        """A seed for a generator that was given none. It depends on who asks, so that a new asker shifts no other."""
+        names: list[str] = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and len(names) < _CALLERS_IN_A_NAME:
+            names.append(frame.f_code.co_name)
+            frame = None if self._is_user_file(frame.f_code.co_filename) else frame.f_back
+        return self._fresh(*names)
+
+    def _filling_in(self, position: int) -> Callable[[Function], Function]:
+        """For `random.seed()` and `random.Random()`. A library's, such as `tempfile`'s, stay unpredictable."""
+
+        def wrap(seed: Function) -> Function:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                caller = sys._getframe(1)
+                if caller.f_code.co_filename == random.__file__ and caller.f_back:
+                    caller = caller.f_back
+                unseeded = args[position:] in ((), (None,)) and not kwargs
+                if unseeded and self._is_user_file(caller.f_code.co_filename):
+                    args = (*args[:position], self._fresh("random"))
+                return seed(*args, **kwargs)
+
+            return wrapper
+
+        return wrap
+
+    def _on_numpy(self, module: Any) -> None:
+        if hasattr(module, "bit_generator"):
+            module.bit_generator.randbits = self._entropy
+        self._add("numpy", module.seed)
+
+    def _on_torch(self, torch: Any) -> None:
+        def set_seed(seed: int) -> None:
+            (torch.manual_seed if torch.cuda.is_initialized() else torch.default_generator.manual_seed)(seed)
+
+        torch.manual_seed(self._derive("torch"))
+        self._add("torch", set_seed)
+
+    def _add(self, name: str, set_seed: Callable[[int], Any]) -> None:
+        self._setters[name] = set_seed
+        set_seed(self._derive(name))
+
+    def _for_old_gym(self, create_seed: Function) -> Function:
+        return lambda a=None, *args, **kwargs: create_seed(self._entropy() if a is None else a, *args, **kwargs)
+
+
+def _takes_seed(env: Any) -> bool:
+    import inspect
+
+    return "seed" in inspect.signature(env.unwrapped.reset).parameters

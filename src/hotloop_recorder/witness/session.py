@@ -1,0 +1,229 @@
+"""Run the script one order at a time. It stands still between orders, so that two live runs never compete.
+
+An order is a generator, resumed after each step and each update, which keeps its answer up to date as it goes.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import json
+import math
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Generator
+from time import perf_counter
+from typing import Any
+
+from hotloop_recorder.patching import Function, hide_frame
+from hotloop_recorder.probes.environments import Environments
+from hotloop_recorder.recorder import Recorder
+from hotloop_recorder.witness.channel import Channel
+from hotloop_recorder.witness.episodes import Returns
+from hotloop_recorder.witness.observer import Observer
+
+VARIABLE = "HOTLOOP_WITNESS"
+
+Order = Generator[None, None, None]
+_STEPS_BEFORE_HURRYING = 3  # so that a window opens as it normally would
+_BEAT_SECONDS = 0.5
+
+
+def start(recorder: Recorder, environments: Environments, is_root: bool) -> None:
+    plan = json.loads(os.environ[VARIABLE])
+    _thread.start_new_thread(_end_with_the_launcher, (recorder.settings.launcher_pid,))
+    meter = recorder.meter
+    meter.alert_at = math.inf
+    meter.on_step = meter.on_update = lambda: None
+    for probe in meter.probes.values():
+        probe.curious = 0
+    if is_root:
+        _Session(recorder, environments, plan)
+
+
+def _end_with_the_launcher(launcher: int) -> None:
+    while os.name == "posix":
+        time.sleep(_BEAT_SECONDS)
+        try:
+            os.kill(launcher, 0)
+        except OSError:
+            os._exit(1)
+
+
+class _Session:
+    def __init__(self, recorder: Recorder, environments: Environments, plan: dict[str, Any]) -> None:
+        self._recorder = recorder
+        self._meter = recorder.meter
+        self._pid = os.getpid()
+        self._channel = Channel(recorder.settings.folder)
+        self._lock = _thread.RLock()
+        self._steps_seen, self._learns = plan["steps"], plan["learns"]  # what the profile found
+        self._observer: Observer | None = Observer(recorder, plan)
+        self._returns: Returns | None = None
+        self._learning = False
+        self._at_boundary = False  # where a cycle begins: the first update after some steps
+        self._steps_at_update = 0
+        self._answer: dict[str, Any] = {}
+        self._order = self._serve()
+        environments.around_step = self._around_step
+        environments.around_reset = self._around_reset
+        self._meter.on_update = self._after_update
+        atexit.register(self._at_exit)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+        next(self._order)
+
+    # What the script does
+
+    def _around_step(self, step: Function) -> Function:
+        meter = self._meter
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            before = meter.step_calls
+            try:
+                result = step(*args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+            if meter.step_calls == before or meter.inside() == "env":
+                return result
+            if not self._learning:
+                self._learning = not self._learns
+                self._recorder.hurrying = not self._learning and meter.step_calls >= _STEPS_BEFORE_HURRYING
+            self._at_boundary = not self._learns
+            if self._returns:
+                self._returns.add(result)
+            if self._observer:
+                result = self._guarded(self._observer.after_step, (*args, *kwargs.values()), result, self._learning)
+            self._advance()
+            return result
+
+        return wrapper
+
+    def _around_reset(self, reset: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if self._observer and args and self._meter.inside() != "env":
+                self._observer.seeds.at_reset(args[0], kwargs)
+            try:
+                return reset(*args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        return wrapper
+
+    def _after_update(self) -> None:
+        steps = self._meter.step_calls
+        self._at_boundary = steps > self._steps_at_update or not self._steps_seen
+        self._steps_at_update = steps
+        if self._at_boundary:
+            self._learning, self._recorder.hurrying = True, False
+        if self._observer:
+            self._guarded(self._observer.after_update)
+        self._advance()
+
+    def _advance(self) -> None:
+        with self._lock:
+            self._guarded(next, self._order, None)
+
+    def _guarded(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A fault of ours ends the trial, and must not look like the script's."""
+        try:
+            return function(*args)
+        except Exception:
+            self._channel.answer(failure=traceback.format_exc(limit=-4))
+            os._exit(1)
+
+    def _after_fork(self) -> None:
+        self._stop_observing()
+        self._order.close()
+        self._lock = _thread.RLock()
+
+    def _at_exit(self) -> None:
+        if os.getpid() == self._pid:
+            error = getattr(sys, "last_value", None)
+            if self._observer and error is None:
+                self._guarded(self._observer.at_end)
+            self._send(ended=True, error=None if error is None else _describe(error, self._recorder))
+
+    # What the launcher asks
+
+    def _serve(self) -> Order:
+        while True:
+            order = self._channel.next_order()
+            self._answer = {}
+            yield from getattr(self, f"_{order.pop('do')}")(**order)
+            self._send()
+
+    def _send(self, **more: Any) -> None:
+        seen = self._observer.take_results() if self._observer else {}
+        returns = {"returns": self._returns.finished} if self._returns else {}
+        self._channel.answer(**self._answer, **seen, **returns, **more)
+
+    def _observe(self, seconds: float, cycles: int, least_updates: int, most_bytes: int) -> Order:
+        """Go on for this long or this many cycles, whichever comes first."""
+        observer = self._observer
+        assert observer
+        while not self._learning:
+            yield
+        start, done, updates = perf_counter(), 0, self._meter.updates
+        while True:
+            yield
+            done += self._at_boundary
+            self._answer["seconds"] = spent = perf_counter() - start
+            several = not self._learns or self._meter.updates - updates >= least_updates or spent > 4 * seconds
+            if observer.can_pause and (
+                (several and (done >= cycles or spent >= seconds)) or observer.size > most_bytes
+            ):
+                return
+
+    def _follow(self, position: int) -> Order:
+        assert self._observer
+        while self._observer.position < position:
+            yield
+
+    def _warm_up(self) -> Order:
+        while not self._at_boundary:
+            yield
+            if self._meter.step_calls or self._meter.updates:
+                self._stop_observing()
+        self._stop_observing()
+
+    def _time(self, seconds: float) -> Order:
+        """Whole cycles, for at least this long."""
+        yield from self._warm_up()
+        start, first = perf_counter(), self._counts()
+        while True:
+            yield
+            if self._at_boundary:
+                steps, updates = (now - then for now, then in zip(self._counts(), first))
+                self._answer = {"seconds": perf_counter() - start, "steps": steps, "updates": updates}
+                if self._answer["seconds"] >= seconds:
+                    return
+
+    def _play(self, seconds: float) -> Order:
+        """Train for this long from the end of the warm-up, and give each episode's return."""
+        self._returns = Returns()
+        yield from self._warm_up()
+        start = perf_counter()
+        self._returns.finished.clear()
+        while perf_counter() - start < seconds:
+            yield
+
+    def _counts(self) -> tuple[int, int]:
+        return self._meter.steps, self._meter.updates
+
+    def _stop_observing(self) -> None:
+        if self._observer:
+            self._observer.stop()
+            self._observer = None
+
+
+def _describe(error: BaseException, recorder: Recorder) -> dict[str, Any]:
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if recorder.user_code.has_file(frame.filename)
+    ]
+    message = f"{type(error).__name__}: {error}".strip().partition("\n")[0][:300]
+    return {"message": message, "line": frames[-1].line if frames else ""}

@@ -1,0 +1,49 @@
+"""The arrays that learning changes, whatever library holds them."""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from hotloop_recorder.patching import Function, hide_frame
+
+
+class Slot(NamedTuple):
+    kind: str  # weights, optimizer or arrays
+    name: str  # the same in two runs of a script
+    identity: int
+    read: Callable[[], Any]  # a NumPy copy
+    write: Callable[[Any], None] | None = None
+    gradient: Callable[[], Any] | None = None  # a NumPy copy or None, for weights that an optimizer trains
+    trained: bool = True  # False for a target network's weights, and for buffers
+
+
+class Register:
+    """Objects, each named after its class and the number of that class that were made before it."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._members: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._latest: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.open = True
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return iter(list(self._members.items()))
+
+    def enrolling(self, function: Function) -> Function:
+        """A wrapper for `__init__` or `__setstate__`."""
+
+        def wrapper(member: Any, *args: Any, **kwargs: Any) -> Any:
+            if self.open and id(member) not in self._latest:
+                kind = type(member).__name__
+                self._counts[kind] += 1
+                self._members[f"{kind} {self._counts[kind]}"] = self._latest[id(member)] = member
+            try:
+                return function(member, *args, **kwargs)
+            except BaseException as error:
+                hide_frame(error)
+                raise
+
+        return wrapper
