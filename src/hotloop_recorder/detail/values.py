@@ -106,7 +106,8 @@ def describe(value: Any, depth: int = 2) -> dict[str, Any]:
     cls = type(value)
     if kind := array_kind(value):
         shape = [int(size) for size in value.shape]
-        return {"type": kind, "shape": shape, "dtype": dtype_name(value), "graph": has_graph(value)}
+        library = "tensorflow" if cls.__name__ == "EagerTensor" else "torch" if kind == "tensor" else "numpy"
+        return {"type": kind, "shape": shape, "dtype": dtype_name(value), "graph": has_graph(value), "name": library}
     if isinstance(value, (bool, int, float)) or (cls.__module__ == "numpy" and cls.__name__[:3] in ("int", "flo")):
         number = float(value) if abs(value) < 1e300 and math.isfinite(value) else None
         return {"type": "number", "number": number, "name": cls.__name__}
