@@ -1,0 +1,246 @@
+"""Call `predict_on_batch` for `predict`, and make `fit`'s steps with `train_on_batch`."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from hotloop.analysis import libraries
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites.rewrite import Declined, Proposal
+from hotloop.rewrites.tools import header, lookup
+from hotloop.rewrites.tools.draft import Draft, end_of
+from hotloop.rules.rule import Finding
+from hotloop.source import flow, syntax
+from hotloop.source.program import Statement
+
+Site = tuple[Statement, ast.Call]
+
+_DEFAULT_BATCH = 32
+_PARAMETERS = {
+    "predict": ("x", "batch_size", "verbose"),
+    "fit": ("x", "y", "batch_size", "epochs", "verbose"),
+}
+_BY_NAME_ONLY = {"predict": (), "fit": ("shuffle", "sample_weight")}
+
+
+def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
+    """Every call; then fewer, in case one is never reached or differs; and last the model called directly."""
+    sites, refusal = [], lookup.declined(finding.diagnosis.statement, "no `predict` or `fit` was found here")
+    for site in _sites(profile, finding):
+        try:
+            _rewrite(profile, Draft(profile.program), site, directly=False)
+            sites.append(site)
+        except Declined as reason:
+            refusal = reason
+    if not sites:
+        raise refusal
+    seen = tuple(site for site in sites if site[0] in lookup.places(finding))
+    predictions = tuple(site for site in seen if lookup.is_call(site[1], "predict"))
+    for chosen in filter(None, dict.fromkeys([tuple(sites), seen, predictions])):
+        yield _proposal(profile, chosen, directly=False)
+    if predictions and any(libraries.has_frame(part.stack, "^tensorflow/") for part in finding.diagnosis.waste):
+        yield _proposal(profile, seen, directly=True)
+
+
+def _sites(profile: Profile, finding: Finding) -> list[Site]:
+    """The calls that were seen, and the same model's `predict` on a branch that early exploration seldom takes."""
+    seen = lookup.places(finding)
+    models = {_model_name(call) for statement in seen for call in statement.calls if lookup.is_call(call, *_PARAMETERS)}
+    large = {profile.site_of(call) for call in profile.detail.network_calls if call.rows > _DEFAULT_BATCH}
+    rare = [
+        statement
+        for statement in profile.program.statements
+        if "predict" in statement.called_names and statement not in large
+        if any(map(profile.runs, statement.loops[-1].body if statement.loops else statement.scope.statements))
+        if statement.loops or statement.scope.name != "<module>"
+    ]
+    return [
+        (statement, call)
+        for statement in lookup.in_order([*seen, *rare])
+        for call in statement.calls
+        if lookup.is_call(call, *_PARAMETERS) and lookup.receiver(call) and _model_name(call) in models
+    ]
+
+
+def _model_name(call: ast.Call) -> str:
+    return syntax.last_name(ast.unparse(lookup.receiver(call) or call))
+
+
+def _proposal(profile: Profile, sites: Sequence[Site], directly: bool) -> Proposal:
+    draft = Draft(profile.program)
+    for site in sites:
+        _rewrite(profile, draft, site, directly)
+    methods = {syntax.called_name(call) for _, call in sites}
+    words = [f"{'a direct call' if directly else '`predict_on_batch`'} for `predict`"] if "predict" in methods else []
+    words += ["`train_on_batch` for `fit`"] if "fit" in methods else []
+    is_quiet = all(
+        (given := _arguments(*site).get("verbose")) and profile.number(site[0], given) == 0 for site in sites
+    )
+    changes = [] if is_quiet else ["Keras prints no progress bar for each call."]
+    if "fit_in_batches" in draft.added.values():
+        changes.append("The rows are shuffled as before, now by `np.random`.")
+    return draft.proposal("safe", f"Use {' and '.join(words)}", " ".join(changes))
+
+
+def _arguments(statement: Statement, call: ast.Call) -> dict[str, ast.expr]:
+    method = syntax.called_name(call)
+    given = dict(zip(_PARAMETERS[method], call.args, strict=False))
+    given |= {keyword.arg or "**": keyword.value for keyword in call.keywords}
+    if unknown := sorted(set(given) - {*_PARAMETERS[method], *_BY_NAME_ONLY[method]}):
+        raise lookup.declined(statement, f"`{unknown[0]}` is something that only `{method}` can do")
+    if (
+        len(call.args) > len(_PARAMETERS[method])
+        or any(isinstance(node, ast.Starred) for node in call.args)
+        or "x" not in given
+    ):
+        raise lookup.declined(statement, f"the arguments of `{method}` cannot be told apart")
+    return given
+
+
+def _rewrite(profile: Profile, draft: Draft, site: Site, directly: bool) -> None:
+    statement, call = site
+    given = _arguments(statement, call)
+    if lookup.is_call(call, "fit"):
+        _rewrite_fit(profile, draft, site, given)
+    elif directly:
+        model = lookup.receiver(call)
+        assert model is not None
+        draft.edit(statement, end_of(model), end_of(call.func), "")
+        draft.keep_arguments(statement, call, [given["x"]])
+        draft.follow(statement, call, ".numpy()")
+    else:
+        draft.rename(statement, call.func, "predict_on_batch")
+        draft.keep_arguments(statement, call, [given["x"]])
+
+
+def _rewrite_fit(profile: Profile, draft: Draft, site: Site, given: dict[str, ast.expr]) -> None:
+    statement, call = site
+    if "y" not in given:
+        raise lookup.declined(statement, "`fit` is given a data set here, and not arrays")
+    reads_loss = _rewrite_history(profile, draft, site)
+    one_epoch = "epochs" not in given or (isinstance(given["epochs"], ast.Constant) and given["epochs"].value == 1)
+    if not one_epoch and reads_loss:
+        raise lookup.declined(statement, "the history of several epochs is read")
+
+    if one_epoch and _is_one_batch(profile, site, given):
+        weights = [keyword for keyword in call.keywords if keyword.arg == "sample_weight"]
+        draft.rename(statement, call.func, "train_on_batch")
+        draft.keep_arguments(
+            statement, call, [given["x"], given["y"], *weights], ["return_dict=True"] if reads_loss else []
+        )
+        return
+    for name in ("x", "y"):
+        value = profile.value(statement, given[name])
+        if isinstance(given[name], ast.List | ast.Tuple | ast.Dict) or (value and value.type != "array"):
+            raise lookup.declined(
+                statement, "`fit` takes several steps here, on inputs that are not single NumPy arrays"
+            )
+    if "shuffle" in given and not isinstance(given["shuffle"], ast.Constant):
+        raise lookup.declined(statement, "whether `fit` shuffles is not known here")
+    model = lookup.receiver(call)
+    assert model is not None
+    shuffles = "shuffle" not in given or profile.number(statement, given["shuffle"]) != 0
+    options = [
+        name
+        for name in ("batch_size", "epochs", "sample_weight")
+        if name in given and (name != "epochs" or not one_epoch)
+    ]
+    helper = _define_fit(draft, statement, options, shuffles)
+    draft.replace(statement, call.func, helper)
+    extra = [f"{name}={draft.text(statement, given[name])}" for name in options]
+    draft.keep_arguments(
+        statement, call, [], [*(draft.text(statement, node) for node in (model, given["x"], given["y"])), *extra]
+    )
+
+
+def _is_one_batch(profile: Profile, site: Site, given: dict[str, ast.expr]) -> bool:
+    """Whether the rows always fit into one batch. An episode's worth may do so only until episodes get longer."""
+    statement, _ = site
+    size = given.get("batch_size")
+    if size is not None and ast.unparse(size) in (
+        f"len({ast.unparse(given['x'])})",
+        f"{ast.unparse(given['x'])}.shape[0]",
+    ):
+        return True
+    limit = _DEFAULT_BATCH if size is None else profile.number(statement, size)
+    calls = [
+        call for call in profile.detail.network_calls if call.method == "fit" and profile.site_of(call) is statement
+    ]
+    shape = (value := profile.value(statement, given["x"])) and value.shape
+    rows = {call.rows for call in calls} | set(shape[:1] if shape else ())
+    if limit is None or len(rows) != 1 or max(rows) > limit:
+        return False
+    if size is not None and max(rows) == limit:
+        return True
+    return max(rows) == 1 or any(
+        profile.number(other, node) == max(rows)
+        for other in profile.program.statements
+        for call in other.calls
+        if lookup.is_call(call, "sample", "choice", "choices", "randint", "integers")
+        for node in ast.walk(call)
+    )
+
+
+def _define_fit(draft: Draft, at: Statement, options: Sequence[str], shuffles: bool) -> str:
+    numpy = header.imported(draft, at, "numpy.arange").removesuffix("arange")
+    order = f"{numpy}random.permutation(len(x))" if shuffles else f"{numpy}arange(len(x))"
+    loss = draft.quoted(at, "loss")
+    weights = ", sample_weight[rows]" if "sample_weight" in options else ""
+    epoch = [
+        "model.reset_metrics()",
+        f"order, total = {order}, 0.0",
+        "for start in range(0, len(x), batch_size):",
+        "    rows = order[start : start + batch_size]",
+        f"    total += len(rows) * model.train_on_batch(x[rows], y[rows]{weights}, return_dict=True)[{loss}]",
+    ]
+    if "epochs" in options:
+        epoch = ["for _ in range(epochs):", *(f"    {line}" for line in epoch)]
+    more = [name for name in options if name != "batch_size"]
+    lines = [
+        f"def NAME({', '.join(['model', 'x', 'y', *more, f'batch_size={_DEFAULT_BATCH}'])}):",
+        '    """The steps that `fit` takes, without the data pipeline that it builds on every call."""',
+        *(f"    {line}" for line in epoch),
+        f"    return {{{loss}: total / len(x)}}",
+    ]
+    return header.define(draft, at, "fit_in_batches", lines)
+
+
+def _rewrite_history(profile: Profile, draft: Draft, site: Site) -> bool:
+    """`result.history["loss"][0]` becomes `result["loss"]`. Returns whether anything reads it."""
+    statement, call = site
+    node = statement.node
+    if lookup.bare_call(statement) is call:
+        return False
+    uses: list[tuple[Statement, ast.expr]] = [(statement, call)]
+    if isinstance(node, ast.Return) and node.value is call:
+        if all(lookup.bare_call(caller) is found for caller, found in lookup.callers(profile.program, statement.scope)):
+            return False
+    elif (
+        isinstance(node, ast.Assign)
+        and node.value is call
+        and all(isinstance(target, ast.Name) for target in node.targets)
+    ):
+        uses = [
+            (other, part)
+            for other in statement.scope.statements
+            for part in other.parts
+            if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load) and part.id in statement.assigns
+            if statement in flow.definitions(other, part.id)
+        ]
+    for other, use in uses:
+        history, entry, epoch, *_ = (*lookup.parents(other, use), None, None, None)
+        is_loss = (
+            isinstance(entry, ast.Subscript) and isinstance(entry.slice, ast.Constant) and entry.slice.value == "loss"
+        )
+        if not (
+            isinstance(history, ast.Attribute)
+            and history.attr == "history"
+            and isinstance(entry, ast.Subscript)
+            and is_loss
+        ):
+            raise lookup.declined(other, "this reads more of `fit`'s history than the loss")
+        draft.edit(other, end_of(use), end_of(history), "")
+        if isinstance(epoch, ast.Subscript) and epoch.value is entry and ast.unparse(epoch.slice) in ("0", "-1"):
+            draft.edit(other, end_of(entry), end_of(epoch), "")
+        else:
+            draft.surround(other, entry, "[", "]")
+    return bool(uses)

@@ -1,0 +1,136 @@
+"""Reach the sampled entries without walking the whole buffer."""
+
+import ast
+from collections.abc import Iterator
+
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites.rewrite import Proposal
+from hotloop.rewrites.tools import header, lookup, ring
+from hotloop.rewrites.tools.draft import Draft, end_of
+from hotloop.rules.rule import Finding
+from hotloop.source import syntax
+from hotloop.source.program import Statement
+
+
+def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
+    statement, node = finding.diagnosis.statement, finding.diagnosis.node
+    if isinstance(node, ast.Subscript):
+        yield ring.for_deque(profile, statement, node.value)
+    elif not isinstance(node, ast.Call) or not node.args:
+        raise lookup.declined(statement, "this line grows slower, but not in a way that has a known rewrite")
+    elif lookup.is_call(node, "pop"):
+        yield ring.for_list(profile, statement, node)
+    elif lookup.is_call(node, "sample"):
+        yield ring.for_deque(profile, statement, node.args[0])
+    elif lookup.is_call(node, "choice"):
+        yield from _choose_cheaply(profile, statement, node)
+    elif lookup.is_call(node, "permutation", "randperm"):
+        yield _sample_for_shuffle(profile, statement, node)
+    else:
+        yield _skip_copy(profile, statement, node)
+
+
+def _count_of(node: ast.expr) -> ast.expr | None:
+    """`n`, for `range(n)`, `np.arange(0, n)` or `list(range(n))`."""
+    if not isinstance(node, ast.Call) or node.keywords:
+        return None
+    if lookup.is_call(node, "list", "array") and len(node.args) == 1:
+        return _count_of(node.args[0])
+    from_zero = len(node.args) == 1 or (len(node.args) == 2 and ast.unparse(node.args[0]) == "0")
+    return node.args[-1] if from_zero and lookup.is_call(node, "range", "arange") else None
+
+
+def _is_count(profile: Profile, statement: Statement, node: ast.expr) -> bool:
+    return profile.number(statement, node) is not None or lookup.is_call(node, "len", "min")
+
+
+def _choose_cheaply(profile: Profile, statement: Statement, call: ast.Call) -> Iterator[Proposal]:
+    candidates, size, replace = call.args[0], lookup.argument(call, 1, "size"), lookup.argument(call, 2, "replace")
+    count = candidates if _is_count(profile, statement, candidates) else _count_of(candidates)
+    draft = Draft(profile.program)
+    if count is None:
+        value = profile.value(statement, candidates)
+        if not value or value.type not in ("list", "deque") or size is None:
+            raise lookup.declined(statement, "the candidates are not a range or a list that can be indexed instead")
+        items, index = draft.text(statement, candidates), draft.fresh(statement, "i", "index")
+        draft.replace(statement, candidates, f"len({items})")
+        draft.surround(
+            statement,
+            call,
+            f"{header.imported(draft, statement, 'numpy.array')}([{items}[{index}] for {index} in ",
+            "])",
+        )
+        yield draft.proposal("safe", "Draw indexes, and fetch only those entries")
+    elif count is not candidates:
+        draft.replace(statement, candidates, draft.text(statement, count))
+        yield draft.proposal("safe", "Give `choice` the length, which draws the same indexes")
+
+    is_distinct = replace is not None and profile.number(statement, replace) == 0
+    if count and size and is_distinct and not lookup.argument(call, 3, "p"):
+        yield _sample_distinct(profile, statement, call, count, size, "numpy.array")
+    elif count is candidates:
+        raise lookup.declined(
+            statement, "drawing by probability reads every entry, and a sum tree is too large a change"
+        )
+
+
+def _sample_for_shuffle(profile: Profile, statement: Statement, call: ast.Call) -> Proposal:
+    taken = lookup.parent(statement, call)
+    head = taken.slice if isinstance(taken, ast.Subscript) and taken.value is call else None
+    count = call.args[0] if _is_count(profile, statement, call.args[0]) else _count_of(call.args[0])
+    if (
+        not (isinstance(head, ast.Slice) and head.upper and not head.lower and not head.step)
+        or not count
+        or call.keywords
+    ):
+        raise lookup.declined(statement, "all of this shuffle may be used")
+    assert isinstance(taken, ast.Subscript)
+    container = "torch.tensor" if lookup.is_call(call, "randperm") else "numpy.array"
+    return _sample_distinct(profile, statement, taken, count, head.upper, container)
+
+
+def _sample_distinct(
+    profile: Profile, statement: Statement, node: ast.expr, count: ast.expr, size: ast.expr, container: str
+) -> Proposal:
+    draft = Draft(profile.program)
+    total, wanted = draft.text(statement, count), draft.text(statement, size)
+    if isinstance(node, ast.Subscript):  # a slice gives fewer where there are not enough
+        wanted = f"min({wanted}, {total})"
+    sample = f"{header.imported(draft, statement, 'random.sample')}(range({total}), {wanted})"
+    draft.replace(statement, node, f"{header.imported(draft, statement, container)}({sample})")
+    return draft.proposal(
+        "unsafe",
+        "Draw a few distinct indexes without shuffling them all",
+        "Batches are as random as before, but come from Python's `random`, so a seeded run takes another path.",
+    )
+
+
+def _skip_copy(profile: Profile, statement: Statement, call: ast.Call) -> Proposal:
+    buffer, user = call.args[0], lookup.parent(statement, call)
+    value = profile.value(statement, buffer)
+    draft = Draft(profile.program)
+    if value and value.type in ("list", "deque"):
+        is_sampled = isinstance(user, ast.Call) and statement.full_name(user) in (
+            "random.sample",
+            "random.choice",
+            "random.choices",
+        )
+        index = user.slice if isinstance(user, ast.Subscript) and user.value is call else None
+        indexes = profile.value(statement, index) if index else None
+        if lookup.is_call(call, "list", "tuple") and (is_sampled or (index and not isinstance(index, ast.Slice))):
+            draft.replace(statement, call, draft.text(statement, buffer))
+        elif (
+            lookup.is_call(call, "array", "asarray")
+            and index
+            and indexes
+            and (indexes.type == "list" or (len(indexes.shape or ()) == 1 and "int" in indexes.dtype))
+        ):
+            assert isinstance(user, ast.Subscript)
+            each = draft.fresh(statement, "i", "index")
+            draft.surround(statement, buffer, "[", f"[{each}] for {each} in {draft.text(statement, index)}]")
+            draft.edit(statement, end_of(call), end_of(user), "")
+    if not draft:
+        raise lookup.declined(
+            statement, f"`{syntax.called_name(call)}` goes through the whole buffer, and all of its result may be used"
+        )
+    return draft.proposal("safe", "Take the sample from the buffer itself, without copying it")

@@ -1,0 +1,249 @@
+"""Blend or copy the target network's weights in place, without state dictionaries or NumPy copies."""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from hotloop.analysis import libraries
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites.rewrite import Declined, Proposal
+from hotloop.rewrites.tools import header, lookup
+from hotloop.rewrites.tools.draft import Draft
+from hotloop.rules import evidence
+from hotloop.rules.rule import Finding
+from hotloop.source import flow, syntax
+from hotloop.source.program import Statement
+
+_LOADERS = ("load_state_dict", "set_weights")
+_READERS = ("state_dict", "get_weights")
+_PLUMBING = {
+    *_LOADERS,
+    *_READERS,
+    "zip",
+    "enumerate",
+    "range",
+    "len",
+    "items",
+    "keys",
+    "append",
+    "clone",
+    "list",
+    "dict",
+    "deepcopy",
+}
+_BUFFERS = re.compile(r"BatchNorm|InstanceNorm|register_buffer|nn\.Buffer|spectral_norm")
+
+
+@dataclass(frozen=True)
+class Update:
+    """`target = kept * target + taken * source`, or a plain copy where there are no factors."""
+
+    run: list[Statement]
+    target: str
+    source: str
+    is_keras: bool
+    kept: str = ""
+    taken: str = ""
+
+
+def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
+    updates = []
+    for load in lookup.places(finding):
+        try:
+            updates.append(_understand(profile, load))
+        except Declined:
+            if load is finding.diagnosis.statement:
+                raise
+    on_tensorflow = any(libraries.has_frame(part.stack, "^tensorflow/") for part in finding.diagnosis.waste)
+    for compiled in (True, False) if on_tensorflow and updates[0].is_keras else (False,):
+        draft = Draft(profile.program)
+        for update in updates:
+            draft.rewrite(
+                update.run,
+                _keras_lines(draft, update, compiled) if update.is_keras else _torch_lines(profile, draft, update),
+            )
+        yield draft.proposal("safe", f"{'Blend' if updates[0].taken else 'Copy'} the target's weights in place")
+
+
+def _understand(profile: Profile, load: Statement) -> Update:
+    call = evidence.call_named(load, *_LOADERS)
+    target = lookup.receiver(call) if call else None
+    if not call or not target or lookup.bare_call(load) is not call or len(call.args) != 1 or call.keywords:
+        raise lookup.declined(load, "this is not a plain load of one network's weights")
+    run = _run_up_to(load)
+    inside = lookup.within(run)
+    for statement in inside:
+        if statement.called_names - _PLUMBING or not isinstance(
+            statement.node, ast.Assign | ast.AugAssign | ast.For | ast.Expr
+        ):
+            raise lookup.declined(statement, "this does more than blend every weight in the same way")
+        if not all(map(str.isidentifier, statement.assigns | statement.mutates)) or any(
+            getattr(part, "ifs", None) for part in statement.parts
+        ):
+            raise lookup.declined(statement, "this does more than blend every weight in the same way")
+    if shared := lookup.read_outside(run):
+        raise lookup.declined(load, f"`{shared[0]}` is read again later")
+
+    draft = Draft(profile.program)
+    networks = {
+        ast.unparse(found)
+        for s in inside
+        for c in s.calls
+        if lookup.is_call(c, *_READERS) and (found := lookup.receiver(c))
+    }
+    sources = networks - {ast.unparse(target)}
+    if len(sources) != 1:
+        raise lookup.declined(load, "these weights do not come from exactly one other network")
+    update = Update(run, draft.text(load, target), sources.pop(), lookup.is_call(call, "set_weights"))
+    arithmetic = [
+        (s, part)
+        for s in inside
+        for part in s.parts
+        if isinstance(part, ast.BinOp) and not isinstance(lookup.parent(s, part), ast.BinOp)
+    ]
+    if not arithmetic and len(networks) == 1 and not any(s.is_loop for s in inside):
+        return update
+    if len(arithmetic) != 1:
+        raise lookup.declined(load, "the blend is not one weighted sum")
+    factors = _factors(draft, *arithmetic[0], _owners(inside))
+    if set(factors) != {update.source, ast.unparse(target)}:
+        raise lookup.declined(arithmetic[0][0], "the blend is not a weighted sum of the two networks")
+    return replace(update, kept=factors[ast.unparse(target)], taken=factors[update.source])
+
+
+def _run_up_to(load: Statement) -> list[Statement]:
+    """The load, and the statements above it that prepare the weights."""
+
+    def is_setting(statement: Statement) -> bool:
+        """`tau = ...`: not part of the copying."""
+        return not any(
+            s.called_names & {*_READERS} or s.is_loop
+            for s in flow.upstream([statement], lambda s: not lookup.beside(s, load))
+        ) and not any(isinstance(part, ast.List | ast.Dict) for part in statement.parts)
+
+    feeding = flow.upstream(
+        [load],
+        lambda s: not lookup.beside(s, load) or s.index > load.index or is_setting(s) or _builds_network(s, load),
+    )
+    first = min((lookup.beside(s, load) or load for s in feeding), key=lambda s: s.index)
+    return lookup.span(first, load)
+
+
+def _builds_network(statement: Statement, load: Statement) -> bool:
+    return (
+        bool(statement.called_names - _PLUMBING)
+        and statement.block is load.block
+        and not statement.called_names & {*_READERS}
+    )
+
+
+def _owners(statements: list[Statement]) -> dict[str, str]:
+    """For each name that holds weights, the network that they were read from."""
+    owners: dict[str, str] = {}
+
+    def bind(target: ast.AST, value: ast.expr) -> None:
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple | ast.Call):
+            parts = value.elts if isinstance(value, ast.Tuple) else value.args
+            if lookup.is_call(value, "enumerate", "items"):
+                bind(target.elts[-1], parts[0] if parts else value)
+            elif len(parts) == len(target.elts):
+                for pair in zip(target.elts, parts, strict=True):
+                    bind(*pair)
+        elif isinstance(target, ast.Name) and (owner := _owner(value, owners)):
+            owners.setdefault(target.id, owner)
+
+    for statement in statements:
+        for part in (statement.node, *statement.parts):
+            if isinstance(part, ast.Assign):
+                bind(part.targets[0], part.value)
+            elif isinstance(part, ast.For | ast.comprehension):
+                bind(part.target, part.iter)
+    return owners
+
+
+def _owner(node: ast.AST, owners: dict[str, str]) -> str | None:
+    if isinstance(node, ast.Call) and (inner := lookup.receiver(node)):
+        return ast.unparse(inner) if lookup.is_call(node, *_READERS) else _owner(inner, owners)
+    if isinstance(node, ast.Subscript):
+        return _owner(node.value, owners)
+    return owners.get(node.id) if isinstance(node, ast.Name) else None
+
+
+def _factors(draft: Draft, statement: Statement, blend: ast.BinOp, owners: dict[str, str]) -> dict[str, str]:
+    """By network, what its weights are multiplied by."""
+    factors = {}
+    terms = syntax.operands(blend, ast.Add)
+    for term in terms if len(terms) == 2 and not isinstance(statement.node, ast.AugAssign) else ():
+        if isinstance(term, ast.BinOp) and isinstance(term.op, ast.Mult):
+            for weights, factor in ((term.left, term.right), (term.right, term.left)):
+                if (owner := _owner(weights, owners)) and syntax.paths_in(factor).isdisjoint(owners):
+                    factors[owner] = draft.atom(statement, factor)
+    return factors
+
+
+def _blended(update: Update, old: str, new: str) -> str:
+    return f"{update.kept} * {old} + {update.taken} * {new}" if update.taken else new
+
+
+def _torch_lines(profile: Profile, draft: Draft, update: Update) -> list[str]:
+    at = update.run[0]
+    old, new = (_loop_name(draft, update, name) for name in ("target_weights", "weights"))
+    step = f"{old}.copy_({new})"
+    if update.taken:
+        are_complements = any(
+            re.fullmatch(rf"\(1(\.0?)? ?- ?{re.escape(a)}\)", b)
+            for a, b in itertools.permutations((update.kept, update.taken))
+        )
+        step = (
+            f"{old}.lerp_({new}, {update.taken})"
+            if are_complements
+            else f"{old}.mul_({update.kept}).add_({new}, alpha={update.taken})"
+        )
+    lines = [
+        f"with {header.imported(draft, at, 'torch.no_grad')}():",
+        f"    for {old}, {new} in zip({update.target}.parameters(), {update.source}.parameters()):",
+        f"        {step}",
+    ]
+    if _has_buffers(profile):
+        lines += [
+            f"    for {old}, {new} in zip({update.target}.buffers(), {update.source}.buffers()):",
+            f"        {old}.copy_({_blended(update, old, new)})",
+        ]
+    return lines
+
+
+def _has_buffers(profile: Profile) -> bool:
+    layers = [layer.kind for network in profile.detail.networks.values() for layer in network.layers]
+    return any(map(_BUFFERS.search, itertools.chain(layers, *profile.program.lines.values())))
+
+
+def _loop_name(draft: Draft, update: Update, wish: str) -> str:
+    at = update.run[0]
+    if (at.file, wish) not in draft.added:
+        draft.added[at.file, wish] = draft.fresh(at, wish, wish.replace("weights", "tensor"))
+    return draft.added[at.file, wish]
+
+
+def _keras_lines(draft: Draft, update: Update, compiled: bool) -> list[str]:
+    at = update.run[0]
+    if not compiled:
+        old, new = (_loop_name(draft, update, name) for name in ("target_weights", "weights"))
+        return [
+            f"for {old}, {new} in zip({update.target}.weights, {update.source}.weights):",
+            f"    {old}.assign({_blended(update, old, new)})",
+        ]
+    name, factors = ("blend_weights", ", kept, taken") if update.taken else ("copy_weights", "")
+    lines = [
+        f"@{header.imported(draft, at, 'tensorflow.function')}",
+        f"def NAME(target, source{factors}):",
+        "    for old, new in zip(target.weights, source.weights):",
+        f"        old.assign({'kept * old + taken * new' if update.taken else 'new'})",
+    ]
+    given = [
+        update.target,
+        update.source,
+        *(ast.unparse(ast.parse(factor)) for factor in (update.kept, update.taken) if factor),
+    ]
+    return [f"{header.define(draft, at, name, lines)}({', '.join(given)})"]

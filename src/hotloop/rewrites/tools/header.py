@@ -1,0 +1,176 @@
+"""Add to the top of a file: imports, named settings and small functions."""
+
+import ast
+import itertools
+import sys
+from collections.abc import Sequence
+
+from hotloop.rewrites.tools import lookup
+from hotloop.rewrites.tools.draft import Draft, Order, end_of
+from hotloop.source import syntax
+from hotloop.source.program import Statement
+
+_USUAL_ALIASES = {"numpy": "np", "tensorflow": "tf"}
+_IMPORTED_FROM = ("collections", "PIL")
+_IMPORTS = (ast.Import, ast.ImportFrom)
+
+
+def imported(draft: Draft, at: Statement, full_name: str) -> str:
+    """How to write `numpy.array` at this statement: by the file's own import, or by one that is now added."""
+    module, _, name = full_name.rpartition(".")
+    bound = _bindings(draft, at)
+    for depth in range(full_name.count(".") + 1):
+        known, *rest = full_name.rsplit(".", depth)
+        if known in bound:
+            return ".".join([bound[known], *rest])
+    if (at.file, module) in draft.added:
+        return f"{draft.added[at.file, module]}.{name}"
+    alias = _USUAL_ALIASES.get(module, module)
+    if module.isidentifier() and module not in _IMPORTED_FROM and not draft.is_taken(at, alias):
+        draft.added[at.file, module] = alias
+        _add_import(draft, at, module, f"import {module}" + (f" as {alias}" if alias != module else ""))
+        return f"{alias}.{name}"
+    if (at.file, full_name) not in draft.added:
+        alias = draft.added[at.file, full_name] = draft.fresh(at, name, full_name.replace(".", "_"))
+        _add_import(draft, at, module, f"from {module} import {name}" + (f" as {alias}" if alias != name else ""))
+    return draft.added[at.file, full_name]
+
+
+def _bindings(draft: Draft, at: Statement) -> dict[str, str]:
+    """By full name, what the imports that have run by then are called here."""
+    module = lookup.module_of(draft.program, at)
+    nodes = [node for node in _above(draft, at) if isinstance(node, _IMPORTS)]
+    nodes += [s.node for s in at.scope.statements[: at.index] if isinstance(s.node, _IMPORTS) and lookup.beside(at, s)]
+    bound = {}
+    for node in nodes:
+        for alias in node.names:
+            if isinstance(node, ast.ImportFrom):
+                bound[f"{node.module}.{alias.name}"] = alias.asname or alias.name
+            else:
+                root = alias.name.partition(".")[0]
+                bound[alias.name if alias.asname else root] = alias.asname or root
+    stored = {part.id for part in ast.walk(module) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+    stored |= {part.arg for part in ast.walk(module) if isinstance(part, ast.arg)}
+    return {full_name: name for full_name, name in bound.items() if name not in stored}
+
+
+def _above(draft: Draft, at: Statement) -> list[ast.stmt]:
+    return [node for node in lookup.module_of(draft.program, at).body if end_of(node)[0] < at.line]
+
+
+def _opening(draft: Draft, at: Statement) -> list[ast.stmt]:
+    """The statements at the top of the file, before it defines or loops over anything."""
+    ends = (*syntax.FUNCTIONS, *syntax.LOOPS, ast.ClassDef)
+    return list(itertools.takewhile(lambda node: not isinstance(node, ends), _above(draft, at)))
+
+
+def _module_name(node: ast.Import | ast.ImportFrom) -> str:
+    return node.names[0].name if isinstance(node, ast.Import) else node.module or ""
+
+
+def _is_standard(module: str) -> bool:
+    return module.partition(".")[0] in sys.stdlib_module_names
+
+
+def _add_import(draft: Draft, at: Statement, module: str, text: str) -> None:
+    """In alphabetical order among its kind, as far as the file has any order."""
+    imports = [
+        node for node in _opening(draft, at) if isinstance(node, _IMPORTS) and _module_name(node) != "__future__"
+    ]
+    kin = [node for node in imports if _is_standard(_module_name(node)) == _is_standard(module)]
+    key = (text.startswith("from"), module.lower())
+    later = [node for node in kin if (isinstance(node, ast.ImportFrom), _module_name(node).lower()) > key]
+    if later:
+        draft.insert(at, later[0].lineno, [text], "", Order.IMPORT)
+    elif kin:
+        draft.insert(at, end_of(kin[-1])[0] + 1, [text], "", Order.IMPORT)
+    elif imports and _is_standard(module):
+        draft.insert(at, imports[0].lineno, [text, ""], "", Order.IMPORT)
+    else:
+        draft.insert(at, _after_imports(draft, at), [text], "", Order.IMPORT)
+
+
+def _after_imports(draft: Draft, at: Statement) -> int:
+    opening = _opening(draft, at)
+    fixed: list[ast.stmt] = [
+        node for node in opening[:1] if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    ]
+    fixed += [node for node in opening if isinstance(node, _IMPORTS)]
+    first = lookup.module_of(draft.program, at).body[0]
+    return (
+        end_of(fixed[-1])[0] + 1
+        if fixed
+        else min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
+    )
+
+
+def add_setup(draft: Draft, at: Statement, line: str) -> None:
+    """A line that runs just after the imports."""
+    draft.insert(at, _after_imports(draft, at), ["", line], "", Order.CONSTANT)
+
+
+def setting(draft: Draft, at: Statement, name: str, value: object, comment: str) -> str:
+    """Declare a setting among the file's own, unless it is there already. Returns its name."""
+    if (at.file, name) in draft.added:
+        return draft.added[at.file, name]
+    opening = _opening(draft, at)
+    if any(ast.unparse(node) == f"{name} = {value}" for node in opening):
+        return name
+    chosen = draft.added[at.file, name] = draft.fresh(at, name)
+    line = f"{chosen} = {value}  # {comment}"
+    settings = [
+        node
+        for node in opening
+        if isinstance(node, ast.Assign)
+        and ast.unparse(node.targets[0]).isupper()
+        and isinstance(node.value, ast.Constant)
+    ]
+    if settings:
+        draft.insert(at, end_of(settings[-1])[0] + 1, [line], "", Order.CONSTANT)
+    else:
+        add_setup(draft, at, line)
+    return chosen
+
+
+def watch_switch(draft: Draft, at: Statement) -> str:
+    return setting(draft, at, "WATCH", False, "set to True to watch the training, which slows it down")
+
+
+def define(draft: Draft, at: Statement, name: str, lines: Sequence[str]) -> str:
+    """Define a function or class above the code that needs it, once. `NAME` in the lines stands for its name."""
+    if (at.file, name) in draft.added:
+        return draft.added[at.file, name]
+    wanted = ast.dump(ast.parse("\n".join(lines).replace("NAME", name)).body[-1])
+    if any(ast.dump(node) == wanted for node in lookup.module_of(draft.program, at).body if _is_ready(node, at)):
+        return name
+    chosen = draft.added[at.file, name] = draft.fresh(at, name)
+    add_above(draft, at, [line.replace("NAME", chosen) for line in lines])
+    return chosen
+
+
+def _is_ready(definition: ast.stmt, at: Statement) -> bool:
+    return definition.lineno < at.line
+
+
+def add_above(draft: Draft, at: Statement, lines: Sequence[str]) -> None:
+    """Put lines at the top level, above the function, class or loop that holds the statement."""
+    top = next(node for node in lookup.module_of(draft.program, at).body if end_of(node)[0] >= at.line)
+    line = draft.first_line(at, top)
+    blank = [not draft.program.text(at.file, line - back).strip() for back in (1, 2)]
+    gap = 2 - len(list(itertools.takewhile(bool, blank)))
+    draft.insert(at, line, [*[""] * gap, *lines, "", ""], "", Order.DEFINITION)
+
+
+def drop_imports(draft: Draft, at: Statement, gone: Sequence[ast.AST]) -> None:
+    """Remove the `from` imports that only these nodes used."""
+    module = lookup.module_of(draft.program, at)
+    names = [node for node in ast.walk(module) if isinstance(node, ast.Name)]
+    unused = {node.id for node in names if node in gone} - {node.id for node in names if node not in gone}
+    for statement in draft.program.statements:
+        node = statement.node
+        if statement.file == at.file and isinstance(node, ast.ImportFrom):
+            kept = [alias for alias in node.names if (alias.asname or alias.name) not in unused]
+            if not kept:
+                draft.remove(statement)
+            elif kept != node.names:
+                draft.replace(statement, node, ast.unparse(ast.ImportFrom(node.module, kept, node.level)))

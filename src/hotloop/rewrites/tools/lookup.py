@@ -1,0 +1,203 @@
+"""Questions about the user's code that reach beyond one statement."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites.rewrite import Declined
+from hotloop.rules.rule import Finding
+from hotloop.source import flow, syntax
+from hotloop.source.program import Program, Scope, Statement
+
+_TRAINING_CALLS = {"step", "backward", "fit", "train_on_batch", "apply_gradients"}
+
+
+def declined(statement: Statement, why: str) -> Declined:
+    return Declined(statement.file, statement.line, why)
+
+
+def places(finding: Finding) -> list[Statement]:
+    """Every statement with the finding's cause, in the order of the source."""
+    return in_order([finding.diagnosis.statement, *finding.diagnosis.also])
+
+
+def in_order(statements: Iterable[Statement]) -> list[Statement]:
+    return sorted(set(statements), key=lambda statement: (statement.file, statement.line, statement.node.col_offset))
+
+
+def module_of(program: Program, statement: Statement) -> ast.Module:
+    earlier = program.scopes[: program.scopes.index(statement.scope) + 1]
+    return next(scope.node for scope in reversed(earlier) if isinstance(scope.node, ast.Module))
+
+
+def siblings(statement: Statement) -> list[Statement]:
+    """The statements of its block, itself among them."""
+    return [other for other in statement.scope.statements if other.block is statement.block]
+
+
+def span(first: Statement, last: Statement) -> list[Statement]:
+    """Two statements of one block, and those between them."""
+    return [other for other in siblings(first) if first.index <= other.index <= last.index]
+
+
+def within(statements: Iterable[Statement]) -> list[Statement]:
+    """These statements and all that are under them."""
+    return [inner for statement in statements for inner in statement.body]
+
+
+def beside(statement: Statement, other: Statement) -> Statement | None:
+    """The statement, or the one around it, that is in the same block as `other`."""
+    return next((outer for outer in (statement, *statement.ancestors) if outer.block is other.block), None)
+
+
+def runs_of(statements: Iterable[Statement]) -> list[list[Statement]]:
+    """The statements, grouped where one follows another directly."""
+    runs: list[list[Statement]] = []
+    for statement in in_order(statements):
+        at = statement.block.index(statement.node)
+        if runs and at and runs[-1][-1].node is statement.block[at - 1]:
+            runs[-1].append(statement)
+        else:
+            runs.append([statement])
+    return runs
+
+
+def callers(program: Program, scope: Scope) -> list[tuple[Statement, ast.Call]]:
+    """The calls that may mean this function, going by name."""
+    name = scope.owner if scope.name == "__init__" else scope.name
+    return [
+        (statement, call)
+        for statement in program.statements
+        for call in statement.calls
+        if syntax.called_name(call) == name
+        and (isinstance(call.func, ast.Name) or scope in callees(program, statement, call))
+    ]
+
+
+def callees(program: Program, statement: Statement, call: ast.Call) -> list[Scope]:
+    """The user's functions that a call may mean. `plt.plot` is not the user's `plot`."""
+    scopes = program.callees(call)
+    if isinstance(call.func, ast.Name):
+        return [scope for scope in scopes if not scope.owner]
+    module = statement.full_name(call).rpartition(".")[0].rpartition(".")[2]
+    return [
+        scope
+        for scope in scopes
+        if scope.owner or any(inner.file.endswith(f"{module}.py") for inner in scope.statements[:1])
+    ]
+
+
+def reached_from(program: Program, statements: Iterable[Statement]) -> list[Statement]:
+    """These statements, and those of the user's functions that they call, however deep."""
+    found = dict.fromkeys(statements)
+    waiting = list(found)
+    while waiting:
+        statement = waiting.pop()
+        scopes = [scope for call in statement.calls for scope in callees(program, statement, call)]
+        new = [inner for scope in scopes for inner in scope.statements if inner not in found]
+        found.update(dict.fromkeys(new))
+        waiting += new
+    return list(found)
+
+
+def trains(profile: Profile, statement: Statement) -> bool:
+    """Whether it steps an environment or learns. Samples can miss a cheap step, so the names of calls count too."""
+    if any(profile.marks.among(statement.body, mark) for mark in ("env", "learn")):
+        return True
+    return any(inner.called_names & _TRAINING_CALLS for inner in reached_from(profile.program, statement.body))
+
+
+def assignments(program: Program, statement: Statement, path: str) -> list[Statement]:
+    """Wherever a path that the statement reads is given a value: an attribute anywhere, a name in its scope or file."""
+    if not path.isidentifier():
+        name = syntax.last_name(path)
+        return [
+            other
+            for other in program.statements
+            if any(syntax.last_name(own) == name and (own != name or _is_in_class(other)) for own in other.assigns)
+        ]
+    own = [other for other in statement.scope.statements if path in other.assigns]
+    if path in statement.scope.parameters or (own and _is_local(statement.scope, path)):
+        return own
+    return [
+        other
+        for other in program.statements
+        if other.file == statement.file and path in other.assigns and not _is_local(other.scope, path)
+    ]
+
+
+def _is_in_class(statement: Statement) -> bool:
+    return statement.parent is not None and isinstance(statement.parent.node, ast.ClassDef)
+
+
+def _is_local(scope: Scope, name: str) -> bool:
+    declared = any(isinstance(other.node, ast.Global) and name in other.node.names for other in scope.statements)
+    return not declared and not isinstance(scope.node, ast.Module)
+
+
+def assigned_value(statement: Statement, path: str) -> ast.expr | None:
+    """What a plain assignment gives to the path, which may be one of several: `a, b = 1, 2`."""
+    node = statement.node
+    if not isinstance(node, ast.Assign | ast.AnnAssign):
+        return None
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        pairs = [(target, node.value)]
+        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+            pairs = list(zip(target.elts, node.value.elts, strict=False))
+        for name, value in pairs:
+            if syntax.last_name(syntax.path_of(name) or "") == syntax.last_name(path):
+                return value
+    return None
+
+
+def keyword(call: ast.Call, name: str | None) -> ast.keyword | None:
+    return next((found for found in call.keywords if found.arg == name), None)
+
+
+def argument(call: ast.Call, position: int, name: str) -> ast.expr | None:
+    if position < len(call.args):
+        return call.args[position]
+    found = keyword(call, name)
+    return found.value if found else None
+
+
+def receiver(call: ast.Call) -> ast.expr | None:
+    """`self.model` in `self.model.fit(x)`."""
+    return call.func.value if isinstance(call.func, ast.Attribute) else None
+
+
+def is_call(node: ast.AST | None, *names: str) -> bool:
+    return isinstance(node, ast.Call) and syntax.called_name(node) in names
+
+
+def bare_call(statement: Statement) -> ast.Call | None:
+    """The call that is the whole statement, so that its result goes unused."""
+    node = statement.node
+    return node.value if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else None
+
+
+def parents(statement: Statement, node: ast.AST) -> Iterator[ast.AST]:
+    """The expressions around a node of the statement, innermost first."""
+    for part in reversed(statement.parts):
+        if any(child is node for child in ast.iter_child_nodes(part)):
+            node = part
+            yield part
+
+
+def parent(statement: Statement, node: ast.AST) -> ast.AST:
+    return next(parents(statement, node), statement.node)
+
+
+def read_outside(statements: list[Statement]) -> list[str]:
+    """The names that these statements set, and that others of their scope go on to read."""
+    inside = within(statements)
+    outside = [other for other in statements[0].scope.statements if other not in inside]
+    return sorted(
+        {
+            path
+            for other in outside
+            for path in other.reads
+            if path.isidentifier()
+            and any(source in inside and path in source.assigns for source in flow.definitions(other, path))
+        }
+    )

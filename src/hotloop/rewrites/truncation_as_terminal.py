@@ -1,0 +1,164 @@
+"""Give the learner a flag that is true only for a real ending. The merged flag still ends the episode."""
+
+import ast
+from collections.abc import Iterator
+
+from hotloop.analysis import learning
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites.rewrite import Proposal
+from hotloop.rewrites.tools import lookup
+from hotloop.rewrites.tools.draft import Draft
+from hotloop.rules.rule import Finding
+from hotloop.source import flow, syntax
+from hotloop.source.program import Statement
+
+
+def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
+    use = finding.diagnosis.statement
+    _require_flag_only_masks(profile, use)
+    step = _step_before(profile, use)
+    later = [s for s in (step.statement.loops or [use])[0].body if s.index > step.statement.index]
+    merged = _merged_flags(step, later)
+    stores = [s for s in later if s.reads & merged and lookup.bare_call(s) and _keeps(profile, s)]
+    places = {node: owner for store in (use, *stores) for owner, node in _flag_reads(step, store, merged, later)}
+    if not places:
+        raise lookup.declined(use, "it is not clear how the end flag reaches this line")
+
+    draft = Draft(profile.program)
+    flag = step.terminated if step.five_values else _old_gym_flag(draft, step)
+    for node, owner in places.items():
+        _require_no_bookkeeping(profile, owner, node)
+        draft.replace(owner, node, flag or "")
+    changes = (
+        "A transition that ends on the time limit keeps the next state's value in its target. Episodes end as before."
+    )
+    yield draft.proposal("unsafe", "Bootstrap through the time limit", changes)
+
+
+def _step_before(profile: Profile, use: Statement) -> learning.StepCall:
+    steps = [step for step in learning.step_calls(profile) if step.statement in use.scope.statements[: use.index]]
+    if not steps:
+        raise lookup.declined(use, "the step that gives this flag is not above it in the same function")
+    step = steps[-1]
+    if step.five_values and flow.definitions(use, step.terminated or "") != [step.statement]:
+        raise lookup.declined(use, f"`{step.terminated}` no longer holds what the step returned")
+    return step
+
+
+def _keeps(profile: Profile, statement: Statement) -> bool:
+    return profile.phases.role(statement) in ("replay", "forward", "optimizer")
+
+
+def _is_merge(step: learning.StepCall, node: ast.AST) -> bool:
+    is_join = isinstance(node, ast.BoolOp | ast.BinOp) or lookup.is_call(node, "logical_or", "max", "any")
+    names = {
+        path
+        for path in syntax.paths_in(node)
+        if not isinstance(node, ast.Call) or path not in syntax.paths_in(node.func)
+    }
+    return (
+        is_join
+        and names == {step.terminated, step.truncated}
+        and not any(isinstance(part, ast.Constant | ast.Not) for part in ast.walk(node))
+    )
+
+
+def _merged_flags(step: learning.StepCall, later: list[Statement]) -> set[str]:
+    if not step.five_values:
+        return {step.terminated or ""}
+    return {
+        path
+        for s in later
+        for path in s.assigns
+        if (value := lookup.assigned_value(s, path)) and _is_merge(step, value)
+    }
+
+
+def _flag_reads(
+    step: learning.StepCall, statement: Statement, merged: set[str], later: list[Statement]
+) -> list[tuple[Statement, ast.expr]]:
+    """Where the merged flag enters this statement: directly, through a mask made from it, or by the branch it is on."""
+    reads = [
+        (statement, part)
+        for part in statement.parts
+        if isinstance(part, ast.expr) and not isinstance(getattr(part, "ctx", None), ast.Store)
+        if syntax.path_of(part) in merged or _is_merge(step, part)
+    ]
+    for source in flow.sources(statement):
+        if source in later and source.index < statement.index and not source.assigns & {*merged, step.reward}:
+            found = _flag_reads(step, source, merged, later)
+            if found and (ending := _ends_episode(source, later)):
+                raise lookup.declined(ending, "this ends the episode by the same value that the learner is given")
+            reads += found
+    branch = statement.parent
+    if branch in later and branch and isinstance(branch.node, ast.If) and _is_ending_value(step, statement):
+        found = [(branch, node) for owner, node in _flag_reads(step, branch, merged, []) if owner is branch]
+        if found and not all(
+            isinstance(s.node, ast.Assign) and s.assigns == statement.assigns for s in branch.body[1:]
+        ):
+            raise lookup.declined(branch, "this branch both ends the episode and stops the bootstrap")
+        reads += found
+    return reads
+
+
+def _is_ending_value(step: learning.StepCall, statement: Statement) -> bool:
+    """`next_state = None`, `mask = 0` or `target = reward`."""
+    value = statement.node.value if isinstance(statement.node, ast.Assign) else None
+    return value is not None and (isinstance(value, ast.Constant) or syntax.path_of(value) == step.reward)
+
+
+def _ends_episode(source: Statement, later: list[Statement]) -> Statement | None:
+    tests = [
+        s for s in (*source.loops[:1], *later) if isinstance(s.node, ast.If | ast.While) and s.reads & source.assigns
+    ]
+    return next(
+        (
+            test
+            for test in tests
+            if test.is_loop
+            or any(isinstance(s.node, ast.Break | ast.Return) or "reset" in s.called_names for s in test.body)
+        ),
+        None,
+    )
+
+
+def _old_gym_flag(draft: Draft, step: learning.StepCall) -> str:
+    statement = step.statement
+    assert isinstance(statement.node, ast.Assign) and isinstance(statement.node.targets[0], ast.Tuple)
+    target = statement.node.targets[0].elts[3]
+    info = draft.text(statement, target)
+    if not info.strip("_"):
+        info = draft.fresh(statement, "info", "step_info")
+        draft.replace(statement, target, info)
+    name = draft.fresh(statement, "terminated", "is_terminal")
+    draft.after(
+        statement,
+        [f"{name} = {step.terminated} and not {info}.get({draft.quoted(statement, 'TimeLimit.truncated')}, False)"],
+    )
+    return name
+
+
+def _require_flag_only_masks(profile: Profile, use: Statement) -> None:
+    """With another flag, a return that runs over several steps would run on into the next episode."""
+    if profile.environment and profile.environment.kind in ("vector", "subprocess"):
+        raise lookup.declined(
+            use, "a vector environment resets itself, so the last observation has to be fetched by hand"
+        )
+    for found in learning.discountings(profile):
+        loop = found.statement.loops[:1]
+        branches = any(isinstance(s.node, ast.If) for outer in loop for s in outer.body)
+        if not found.bootstraps and (len(found.future) > 1 or branches):
+            raise lookup.declined(found.statement, "the stored flag may also mark where episodes end in this sum")
+
+
+def _require_no_bookkeeping(profile: Profile, statement: Statement, flag: ast.expr) -> None:
+    """The function that gets the flag must not use it to notice the end of an episode."""
+    call = lookup.parent(statement, flag)
+    if not isinstance(call, ast.Call) or flag not in call.args:
+        return
+    for scope in lookup.callees(profile.program, statement, call):
+        for name in scope.parameters[call.args.index(flag) :][:1]:
+            for test in scope.statements:
+                keeps_books = any(lookup.bare_call(s) or not all(map(str.isidentifier, s.assigns)) for s in test.body)
+                if isinstance(test.node, ast.If) and name in test.reads and keeps_books:
+                    raise lookup.declined(test, f"`{name}` also tells this function that an episode is over")
