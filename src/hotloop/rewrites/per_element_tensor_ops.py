@@ -1,0 +1,46 @@
+"""Operations on whole tensors where a loop's passes are independent, and a sweep over plain numbers where they are not."""
+
+from collections.abc import Callable, Iterator
+
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites import vectoriser
+from hotloop.rewrites.rewrite import Declined, Proposal
+from hotloop.rewrites.tools.draft import Draft
+from hotloop.rewrites.vectoriser import discounting, sweeps
+from hotloop.rewrites.vectoriser.loop import Loop
+from hotloop.rewrites.vectoriser.removal import Remover
+from hotloop.rules.rule import Finding
+
+Way = Callable[[Loop, Draft], None]
+_WAYS: dict[Way, str] = {
+    lambda loop, draft: Remover(loop, draft).remove(): "work on whole tensors",
+    discounting.rewrite: "sum the discounted rewards in one backward sweep",
+    sweeps.rewrite: "sweep outside the tensor library",
+}
+
+
+def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
+    chosen: list[tuple[Loop, Way]] = []
+    reasons: list[Declined] = []
+    for statement in vectoriser.outermost_loops(profile, finding.diagnosis.region):
+        for way in _WAYS:
+            try:
+                step = (vectoriser.loop_of(profile, statement), way)
+                _proposal(profile, [*chosen, step])
+            except Declined as declined:
+                reasons.append(declined)
+            else:
+                chosen.append(step)
+                break
+    if not chosen:
+        raise reasons[0]
+    yield _proposal(profile, chosen)
+    for step in chosen if len(chosen) > 1 else ():
+        yield _proposal(profile, [step])
+
+
+def _proposal(profile: Profile, steps: list[tuple[Loop, Way]]) -> Proposal:
+    draft = Draft(profile.program)
+    for loop, way in steps:
+        way(loop, draft)
+    return draft.proposal("safe", ", and ".join(dict.fromkeys(_WAYS[way] for _, way in steps)).capitalize())
