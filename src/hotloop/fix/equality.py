@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hotloop.fix.answers import Mark
+from hotloop.text import plural
 
 
 class _Bounds(NamedTuple):
@@ -88,7 +89,7 @@ def _first_other_count(marks: Sequence[Mark], expected: Sequence[Mark]) -> Itera
     for step in sorted(ours.keys() | theirs.keys()):
         made, wanted = ours.get(step, made), theirs.get(step, wanted)
         if made != wanted and step <= max(theirs, default=0):
-            yield step, f"it has made {made:,} updates by step {step:,}, where the original has made {wanted:,}"
+            yield step, f"it has made {plural(made, 'update')} by step {step:,}, where the original has made {wanted:,}"
             return
 
 

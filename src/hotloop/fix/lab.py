@@ -17,6 +17,7 @@ from hotloop.launch.job import Job
 from hotloop.launch.progress import Watcher
 from hotloop.launch.record import record
 
+_REPLIES = "replies"
 # Several trials are alive at once, so none may claim the whole of a GPU.
 _DEFAULTS = {"PYTHONHASHSEED": "0", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
@@ -39,9 +40,13 @@ class Lab:
         self._folder = Path(tempfile.mkdtemp(prefix="hotloop-fix-"))
         self._numbers = itertools.count()
         self._trials: list[Trial] = []
+        self._replies = self._folder / _REPLIES
+        self._replies.touch()
 
     def profile(self, version: Version, watcher: Watcher) -> Profile:
         recording, folder = record(self._job_for(version, self._new_path()), watcher)
+        if (folder / _REPLIES).exists():
+            self._replies.write_bytes(self._replies.read_bytes() + (folder / _REPLIES).read_bytes())
         shutil.rmtree(folder, ignore_errors=True)  # or `hotloop report` would show text that is in no file
         profile = Profile(recording)
         if not version.changed:
@@ -86,5 +91,6 @@ class Lab:
         for number, (file, content) in enumerate(version.changed.items()):
             (folder / str(number)).write_bytes(content)
             copies[os.path.realpath(file)] = str(folder / str(number))
-        job = dataclasses.replace(self.job, variables=(("HOTLOOP_EDITS", json.dumps(copies)), *variables.items()))
+        variables |= {"HOTLOOP_EDITS": json.dumps(copies), "HOTLOOP_REPLIES": str(self._replies)}
+        job = dataclasses.replace(self.job, variables=tuple(variables.items()))
         return _EditedJob(**vars(job)) if not job.is_module and os.path.realpath(job.script) in copies else job

@@ -139,7 +139,7 @@ def check_runs(lab: Lab, version: Version) -> Trial:
             raise
         if not answer.finite:
             trial.close()
-            raise NotProved("its losses stop being finite")
+            raise NotProved("its losses or weights stop being finite")
         if answer.total_updates or not lab.learns:
             return trial
         trial.close()

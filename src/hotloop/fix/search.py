@@ -3,7 +3,7 @@
 import ast
 import contextlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from hotloop.analysis.profile import Profile
@@ -61,15 +61,22 @@ class Search:
     def _search(self) -> None:
         result = self.result
         profile = self._profile()
-        if profile is None:
-            return
+        if crash := _crash_in(profile):
+            raise HotloopError(f"The script crashed ({crash}). Mend that first; `hotloop profile` shows its output.")
+        if profile.timeline.basis == "no-loop":
+            raise HotloopError("No steps or updates were seen. `hotloop profile` says what to try, such as --step.")
         result.unit = profile.unit
         self._judge = Judge(self._lab, result.version)
         for _ in range(_MOST_ROUNDS):
+            first_of_round = len(result.applied)
             landed = self._round(profile)
             result.unrepeatable = self._judge.unrepeatable
-            if not landed or (profile := self._profile()) is None:
+            if not landed:
                 break
+            profile = self._profile()
+            if crash := _crash_in(profile):
+                self._take_back(result.applied[first_of_round:], f"the script crashed later on: {crash}")
+                return
         self._preview()
         if len(result.applied) > 1:
             self._listener.doing("Timing the original against the result")
@@ -78,22 +85,20 @@ class Search:
         elif result.applied:
             result.overall = result.applied[0].timing
 
-    def _profile(self) -> Profile | None:
+    def _profile(self) -> Profile:
         version = self.result.version
         self._listener.doing("Profiling again" if version.changed else "Profiling")
         profile = self._lab.profile(version, self._listener)
         if profile.outcome.ended == "interrupted":
             raise KeyboardInterrupt
-        if profile.outcome.ended == "crashed":
-            end = profile.log.last(End)
-            error = (end and end.error) or f"exit status {profile.outcome.exit_status}"
-            if version.changed:
-                raise HotloopError(f"The rewritten script crashed ({error}), so no fix is offered. Please report it.")
-            raise HotloopError(f"The script crashed ({error}). Mend that first; `hotloop profile` shows its output.")
-        if profile.timeline.basis == "no-loop":
-            raise HotloopError("No steps or updates were seen. `hotloop profile` says what to try, such as --step.")
         self.result.version = version.including(profile.program.lines)
         return profile
+
+    def _take_back(self, fixes: list[Fix], why: str) -> None:
+        result = self.result
+        result.version = self._base
+        result.fixes = [replace(fix, applied=False, why_not=why) if fix in fixes else fix for fix in result.fixes]
+        result.left += [Left(fix.cause, why) for fix in fixes]
 
     def _round(self, profile: Profile) -> bool:
         """Try all that one profile shows, with the edits stacked on the text that it saw. Says whether any landed."""
@@ -194,3 +199,10 @@ class Search:
         return Cause(
             finding.rule.name, finding.rule.kind, finding.file, line, finding.evidence, finding.mend, finding.share
         )
+
+
+def _crash_in(profile: Profile) -> str:
+    if profile.outcome.ended != "crashed":
+        return ""
+    end = profile.log.last(End)
+    return (end and end.error) or f"exit status {profile.outcome.exit_status}"

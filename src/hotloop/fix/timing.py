@@ -14,6 +14,8 @@ _STRETCH_SECONDS = 0.2
 _LONG_STRETCH_SECONDS = 4.0  # one this long has averaged the noise out by itself
 _LEAST_ROUNDS, _MOST_ROUNDS = 5, 25
 _ENOUGH_SECONDS, _MOST_SECONDS = 6.0, 40.0
+_CATCH_UP_SECONDS, _NEARLY = 3.0, 0.85
+_GAIN_BEYOND_DRIFT = 2.0
 _SMALLEST_GAIN = 1.02
 _WANTED_PRECISION = 0.15
 _LONE_ROUND_DOUBT = 1.5
@@ -49,6 +51,7 @@ class Runner:
     """A version that can be timed again and again. A script that comes to its end is started afresh."""
 
     def __init__(self, lab: Lab, version: Version, trial: Trial | None = None) -> None:
+        self.position = 0
         self._lab = lab
         self._version = version
         self._trial = trial
@@ -59,35 +62,50 @@ class Runner:
             fresh = self._trial is None or self._trial.ended
             if self._trial is None or self._trial.ended:
                 self._trial, self._settled = self._lab.start(self._version), False
-            answer = self._trial.ask("time", seconds=_STRETCH_SECONDS)
-            work = answer.steps if self._lab.has_steps else answer.updates
-            if work and not self._settled and answer.seconds < _LONG_STRETCH_SECONDS and not answer.ended:
-                self._settled = True  # the first stretch pays for traces and cold caches
-                following = self._trial.ask("time", seconds=_STRETCH_SECONDS)
-                answer = following if following.seconds else answer
-                work = answer.steps if self._lab.has_steps else answer.updates
-            if work:
-                return Stretch(answer.seconds, work, answer.updates)
+            stretch = self._time(self._trial)
+            if stretch and not self._settled and stretch.seconds < _LONG_STRETCH_SECONDS and not self._trial.ended:
+                stretch = self._time(self._trial) or stretch  # the first pays for traces and cold caches
+            self._settled = True
+            if stretch:
+                return stretch
             if fresh:
                 raise TrialFailed("ends before it has made one whole cycle of collecting and learning")
+
+    def catch_up(self, position: int) -> None:
+        """Costs drift as a run goes on: exploration decays, episodes lengthen, a buffer fills."""
+        spent = 0.0
+        while self._trial and not self._trial.ended and spent < _CATCH_UP_SECONDS:
+            stretch = self._time(self._trial) if self.position < position * _NEARLY else None
+            spent += stretch.seconds if stretch else math.inf
 
     def close(self) -> None:
         if self._trial:
             self._trial.close()
 
+    def _time(self, trial: Trial) -> Stretch | None:
+        answer = trial.ask("time", seconds=_STRETCH_SECONDS)
+        self.position = answer.position
+        work = answer.steps if self._lab.has_steps else answer.updates
+        return Stretch(answer.seconds, work, answer.updates) if work else None
 
-def duel(before: Runner, after: Runner, most_rounds: int = _MOST_ROUNDS) -> Timing:
-    rounds: list[tuple[Stretch, Stretch]] = []
+
+def duel(before: Runner, after: Runner, least_rounds: int = 1, most_rounds: int = _MOST_ROUNDS) -> Timing:
+    rounds = [(before.stretch(), after.stretch())]
+    if timing_of(rounds).gain < _GAIN_BEYOND_DRIFT and rounds[0][0].seconds < _CATCH_UP_SECONDS / 2:
+        before.catch_up(after.position)
+        after.catch_up(before.position)
+        rounds = [(before.stretch(), after.stretch())]
     while True:
+        timing = timing_of(rounds)
+        spent = sum(stretch.seconds for pair in rounds for stretch in pair)
+        settled = len(rounds) >= least_rounds and _is_settled(timing, spent)
+        if settled or len(rounds) >= most_rounds or spent > _MOST_SECONDS:
+            return timing
         if len(rounds) % 2:
             second, first = after.stretch(), before.stretch()
         else:
             first, second = before.stretch(), after.stretch()
         rounds.append((first, second))
-        timing = timing_of(rounds)
-        spent = sum(stretch.seconds for pair in rounds for stretch in pair)
-        if len(rounds) >= most_rounds or spent > _MOST_SECONDS or _is_settled(timing, spent):
-            return timing
 
 
 def _is_settled(timing: Timing, spent: float) -> bool:

@@ -95,7 +95,7 @@ def overlap(first: Iterable[Edit], second: Iterable[Edit]) -> bool:
 
 
 def _splice(content: bytes, edits: list[Edit]) -> bytes:
-    encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0].removesuffix("-sig")
+    encoding = tokenize.detect_encoding(iter(content.splitlines(keepends=True)).__next__)[0].removesuffix("-sig")
     mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
     content = content.removeprefix(mark)
     lines = content.splitlines(keepends=True)

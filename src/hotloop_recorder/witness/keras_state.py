@@ -117,7 +117,7 @@ def _keeping_torchs_generator() -> Iterator[None]:
 def _rows_in(data: Any) -> int:
     if isinstance(data, (list, tuple, dict)) and data:
         return _rows_in(next(iter(data.values() if isinstance(data, dict) else data)))
-    return len(data) if hasattr(data, "__array__") and getattr(data, "shape", ()) else 0
+    return len(data) if hasattr(data, "__array__") and len(getattr(data, "shape", ())) else 0
 
 
 def _take(data: Any, order: Any) -> Any:
@@ -134,7 +134,7 @@ def _read(variable: Any) -> Any:
 
 
 def _slot(kind: str, name: str, variable: Any, trained: bool = False) -> Slot:
-    value = getattr(variable, "value", None)
+    value: Any = getattr(variable, "value", None)
     if not hasattr(value, "detach"):
         return Slot(kind, name, id(variable), lambda: _read(variable), variable.assign, None, trained)
 

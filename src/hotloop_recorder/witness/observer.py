@@ -152,6 +152,8 @@ class Observer:
             self._marks.append(place._asdict())
         elif self._follower:
             self._marks.append(self._follower.mark(place, slots, losses) or place._asdict())
+        elif not losses:  # there is no loss to vouch for the numbers
+            self._finite &= not any(sys.modules["numpy"].isnan(slot.read()).any() for slot in slots)
 
 
 @contextlib.contextmanager

@@ -158,7 +158,8 @@ class _Session:
             self._send()
 
     def _send(self, **more: Any) -> None:
-        seen = self._observer.take_results() if self._observer else {}
+        position = self._meter.step_calls if self._steps_seen else self._meter.updates
+        seen = self._observer.take_results() if self._observer else {"position": position}
         returns = {"returns": self._returns.finished} if self._returns else {}
         self._channel.answer(**self._answer, **seen, **returns, **more)
 

@@ -1,0 +1,28 @@
+import random
+
+from hotloop.fix.timing import Stretch, timing_of
+
+
+def rounds(gain, noise, count, rng):
+    def stretch(speed):
+        return Stretch(0.2, round(200 * speed * rng.lognormvariate(0, noise)), 0)
+
+    return [(stretch(1), stretch(gain)) for _ in range(count)]
+
+
+def test_noise_alone_is_seldom_called_a_gain():
+    rng = random.Random(0)
+    assert sum(timing_of(rounds(1.0, 0.1, 8, rng)).beyond_noise for _ in range(300)) < 10
+
+
+def test_a_real_gain_stands_out_of_the_noise():
+    rng = random.Random(0)
+    timings = [timing_of(rounds(1.3, 0.1, 12, rng)) for _ in range(200)]
+    assert sum(timing.beyond_noise for timing in timings) > 190
+    assert sum(timing.low < 1.3 < timing.high for timing in timings) > 185
+
+
+def test_one_round_counts_only_if_it_is_long_and_the_gain_is_large():
+    assert not timing_of([(Stretch(0.2, 10, 0), Stretch(0.2, 100, 0))]).beyond_noise
+    assert not timing_of([(Stretch(28, 4000, 81), Stretch(24, 4000, 81))]).beyond_noise
+    assert timing_of([(Stretch(28, 4000, 81), Stretch(2, 4000, 81))]).beyond_noise
