@@ -16,7 +16,7 @@ from hotloop_recorder.pacer import Pacer
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.settings import Settings
-from hotloop_recorder.witness import edited
+from hotloop_recorder.witness import edited, replies
 
 _BEAT_SECONDS = 0.2
 
@@ -38,6 +38,7 @@ def start() -> None:
             notify=lambda kind, text: recorder.spool.write("guarded", kind=kind, text=text),
         )
         replace(builtins, "input", lifetime.announcing_input)
+    replies.install(settings.folder)
     if "HOTLOOP_WITNESS" in os.environ:  # a trial for `hotloop fix`, which takes no samples
         from hotloop_recorder.witness import session
 

@@ -58,11 +58,16 @@ class Meter:
         self.restart()
 
     def restart(self) -> None:
-        self.steps = self.step_calls = self.updates = self.update_calls = self.cycles = self.resets = 0
+        self.step_calls = self.extra_steps = self.updates = self.update_calls = self.cycles = self.resets = 0
         self.alert_at = 0.0  # a step after this moment calls `on_step`; the others stay on the fast path
         self._taken = dict.fromkeys(COUNTERS, 0)
         self.local.state.probe = OUTSIDE
         self.take()
+
+    @property
+    def steps(self) -> int:
+        """One call of a vector environment makes several."""
+        return self.step_calls + self.extra_steps
 
     def take(self) -> dict[str, Any]:
         now = {name: getattr(self, name) for name in COUNTERS}

@@ -11,15 +11,19 @@ from __future__ import annotations
 import _thread
 import contextlib
 import sys
+from collections.abc import Callable
 from math import inf
 from time import perf_counter
+from typing import Any
 
-from hotloop_recorder.detail.census import take_census
+from hotloop_recorder.detail.census import take_census, take_lengths
 from hotloop_recorder.detail.schedule import Rhythm, Schedule
 from hotloop_recorder.recorder import Recorder
+from hotloop_recorder.user_code import UserCode
 
 _SETTLE_SECONDS = 1.0  # lazy imports, traces and cold caches are not the steady state
 _LONG_CYCLE_SECONDS = 10.0  # a first cycle this long dwarfs them, and is too dear to throw away
+_REST_AFTER_SECONDS = 0.3
 _HURRY_AFTER_SECONDS = 3.0
 _FULL_RUN_DETAIL_AFTER_SECONDS = 5.0
 
@@ -42,7 +46,13 @@ class Pacer:
     def beat(self) -> None:
         """Called by the clock, so that a long cycle or a hang still shows progress and leaves a record."""
         recorder = self._recorder
-        if self._awake() and perf_counter() - recorder.ticked_at > 1.5 * max(0.5, self._tick_interval()):
+        if not self._awake():
+            return
+        recorder.wake_probes()
+        in_stage = perf_counter() - self._stage_began
+        recorder.may_rest = recorder.stage in ("warmup", "settling", "steady") and in_stage > _REST_AFTER_SECONDS
+        recorder.sample_if_blocked()
+        if perf_counter() - recorder.ticked_at > 1.5 * max(0.5, self._tick_interval()):
             with recorder.lock:
                 self._tick(whole=False)
 
@@ -58,7 +68,7 @@ class Pacer:
         if self._schedule and _thread.get_ident() == self._detail_thread:
             with recorder.shielded():
                 self._schedule.abandon()
-        self._take_census()
+        self._take_census(take_census)
         for closing in recorder.instruments.closing:
             with recorder.shielded():
                 closing()
@@ -174,12 +184,15 @@ class Pacer:
 
     def _enter(self, stage: str) -> None:
         recorder = self._recorder
+        recorder.may_rest = False
+        recorder.wake_probes()
+        recorder.sampler.hurry()
         if not self._awake():
             recorder.sampler.start()
         with recorder.lock:
             self._tick(whole=True, next_stage="pause")
         if stage != "detail" and not self._detail_taken:
-            self._take_census()
+            self._take_census(take_lengths)
         with recorder.lock:
             self._tick(whole=True, next_stage=stage)
         if stage == "steady":
@@ -193,11 +206,11 @@ class Pacer:
         if threads and threads != [recorder.sampler.main_thread]:
             recorder.sampler.use_thread(len(threads))
 
-    def _take_census(self) -> None:
+    def _take_census(self, take: Callable[[UserCode], list[dict[str, Any]]]) -> None:
         recorder = self._recorder
         if self._is_root or self._learning:
             with recorder.shielded():
-                holders = take_census(recorder.user_code)
+                holders = take(recorder.user_code)
                 recorder.write("census", steps=self._meter.steps, updates=self._meter.updates, holders=holders)
 
     def _start_detail(self) -> None:

@@ -21,6 +21,7 @@ from hotloop_recorder.stacks import Stacks
 from hotloop_recorder.user_code import UserCode
 
 _MOST_OF_ONE_EVENT = 200
+_BLOCKED_SECONDS = 0.1
 
 
 class Recorder:
@@ -36,12 +37,16 @@ class Recorder:
         self.has_learner = False  # an optimizer exists, so updates are worth waiting for
         self.hurrying = False  # simulators skip their frame cap while this is set
         self.stopping = False  # the launcher wants the process gone, so there is no time for trials
+        self.may_rest = self.resting = self.rested = False  # see probes/resting.py
+        self.wake_probes: Callable[[], None] = lambda: None
         self.after_sample: Callable[[], None] | None = None
         self._origin = perf_counter() - (time.time() - settings.started)
         self._begin()
 
     def restart(self) -> None:
         """Start afresh in a forked child."""
+        self.may_rest = False
+        self.wake_probes()
         for part in (self.spool, self.stacks, self.meter, self.sampler):
             part.restart()
         self._begin()
@@ -94,17 +99,23 @@ class Recorder:
             stage=self.stage,
             whole=whole,
             threads=max(1, len(self.training_threads())),
+            rested=self.rested,
             sampler=self.sampler.method,
             samples=[(node, probe, round(seconds, 5)) for (node, probe), seconds in samples.items()],
             **totals,
         )
-        self.ticked_at, self._cpu = now, cpu
+        self.ticked_at, self._cpu, self.rested = now, cpu, self.resting
         if next_stage:
             self.stage = next_stage
             self._sampled_at = now
 
     def training_threads(self) -> list[int]:
         return [ident for ident, state in list(self.meter.threads.items()) if state.active_at > self.active_since]
+
+    def sample_if_blocked(self) -> None:
+        """No signal handler runs while the script waits on a lock or a read, so look from the calling thread."""
+        if self.stage not in ("detail", "done") and perf_counter() - self._sampled_at > _BLOCKED_SECONDS:
+            self._sample(sys._current_frames())
 
     def _sample(self, frames: dict[int, FrameType]) -> None:
         if self.stacks.interrupted() or not self.lock.acquire(blocking=False):
@@ -116,7 +127,11 @@ class Recorder:
             for ident in threads:
                 if ident in frames:
                     state = self.meter.threads.get(ident)
-                    key = (self.stacks.sampled_node(frames[ident]), state.probe.name if state else "")
+                    node, in_environment = self.stacks.sampled_node(frames[ident])
+                    key = (node, state.probe.name if state else "")
+                    if self.resting and in_environment and not key[1]:
+                        key = (node, "env")
+                        self.meter.probes["env"].seconds += elapsed
                     self._samples[key] = self._samples.get(key, 0.0) + elapsed
             if self.after_sample:
                 self.after_sample()

@@ -19,7 +19,8 @@ from typing import Any
 
 from hotloop_recorder.patching import Function, replace
 
-_INTERVAL = (0.002, 0.005)  # drawn afresh each time, so that sampling cannot lock on to the loop
+# A sample costs up to 100 µs with cold caches. The first of each stage come quickly, so that a short run has enough.
+_INTERVAL, _QUICK_INTERVAL, _QUICK_SAMPLES = 0.011, 0.003, 150
 _SWITCH_INTERVAL = 20e-6  # otherwise a thread wakes only when a library drops the GIL, and pure Python scores zero
 
 
@@ -32,6 +33,7 @@ class Sampler:
         self._script_switch_interval = sys.getswitchinterval()
         self._handler_is_ours = False
         self._running = False
+        self._quick_samples = _QUICK_SAMPLES
         self.method = "signal" if hasattr(signal, "setitimer") else "thread"
         self._thread_started = False
         if self.method == "signal":
@@ -73,8 +75,16 @@ class Sampler:
             if running:
                 self.start()
 
+    def hurry(self) -> None:
+        self._quick_samples = _QUICK_SAMPLES
+
+    def _interval(self) -> float:
+        """Drawn afresh each time, so that sampling cannot lock on to the loop."""
+        self._quick_samples -= 1
+        return (0.5 + self._random.random()) * (_QUICK_INTERVAL if self._quick_samples > 0 else _INTERVAL)
+
     def _arm(self) -> None:
-        self._set_timer(signal.ITIMER_REAL, self._random.uniform(*_INTERVAL))
+        self._set_timer(signal.ITIMER_REAL, self._interval())
 
     def _on_signal(self, _number: int, frame: FrameType | None) -> None:
         try:
@@ -88,7 +98,7 @@ class Sampler:
         if not hasattr(signal, "setitimer"):
             self.use_thread()
         while True:
-            time.sleep(self._random.uniform(*_INTERVAL))
+            time.sleep(self._interval())
             if self._running:
                 self._sample(sys._current_frames())
 

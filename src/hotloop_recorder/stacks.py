@@ -25,6 +25,7 @@ class Stacks:
     def __init__(self, user_code: UserCode, spool: Spool) -> None:
         self._user_code = user_code
         self._spool = spool
+        self._environment_codes: dict[int, CodeType] = {}
         self.restart()
 
     def restart(self) -> None:
@@ -37,7 +38,13 @@ class Stacks:
         self._new_frames: list[tuple[str, str, int, bool]] = []
         self._new_nodes: list[tuple[int, int]] = []
         self._sources: set[str] = set()
+        self._environment_frames: set[int] = set()
         self._turn = 0
+
+    def mark_as_environment(self, function: Any) -> None:
+        if code := getattr(function, "__code__", None):
+            self._environment_codes[id(code)] = code
+            self._frame_at.clear()
 
     def interrupted(self) -> bool:
         """Whether this thread is halfway through changing the tables, as a signal handler may find it."""
@@ -46,12 +53,13 @@ class Stacks:
     def node(self, frame: FrameType | None) -> int:
         return self._intern(self._walk(frame))
 
-    def sampled_node(self, frame: FrameType) -> int:
-        """Like `node`, for a frame that was interrupted late (see `slide`)."""
+    def sampled_node(self, frame: FrameType) -> tuple[int, bool]:
+        """The node of a frame that was interrupted late (see `slide`), and whether it is inside an environment."""
         entered = frame.f_lineno == frame.f_code.co_firstlineno and frame.f_back is not None
         if entered:
             frame = frame.f_back  # type: ignore[assignment]
         path = self._walk(frame)
+        in_environment = not self._environment_frames.isdisjoint(path)
         code = frame.f_code
         if path and self._user_code.has_file(code.co_filename):
             key = (id(code), frame.f_lasti, entered)
@@ -60,7 +68,7 @@ class Stacks:
             if candidates := self._slides[key]:
                 self._turn += 1
                 path[0] = candidates[self._turn % len(candidates)]
-        return self._intern(path)
+        return self._intern(path), in_environment
 
     def add_source(self, path: str) -> None:
         if path not in self._sources:
@@ -106,6 +114,8 @@ class Stacks:
             if frame not in self._frames:
                 self._frames[frame] = len(self._frames)
                 self._new_frames.append(frame)
+            if id(code) in self._environment_codes:
+                self._environment_frames.add(self._frames[frame])
             return self._frames[frame]
 
     def _intern(self, path: list[int]) -> int:

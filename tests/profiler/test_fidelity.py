@@ -117,7 +117,7 @@ env = gym.make("CartPole-v1")
 net = torch.nn.Sequential(torch.nn.Linear(4, 32), torch.nn.Dropout(0.1), torch.nn.ReLU(), torch.nn.Linear(32, 2))
 optimizer = torch.optim.Adam(net.parameters())
 state, memory = env.reset(seed=0)[0], []
-for step in range(3500):
+for step in range(2200):
     action = int(torch.distributions.Categorical(logits=net(torch.tensor(state))).sample())
     following, reward, terminated, truncated, _ = env.step(action)
     memory.append((state, reward + np.random.rand()))

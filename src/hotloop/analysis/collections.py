@@ -46,7 +46,7 @@ def collections_of(log: Log, program: Program, detail: Detail) -> list[Collectio
     censuses = log.all(Census)
     uses = list(_uses(program, detail))
     collections = []
-    for holder in censuses[-1].holders if censuses else ():
+    for holder in (holder for census in censuses[-1:] for holder in census.holders if holder.path):
         own = [use for use in uses if use.id == holder.id or use.name == syntax.last_name(holder.path)]
         assignments = [use.statement for use in own if use.kind == "assign"]
         renewed = len(assignments) > 1 or any(s.loops or detail.runs.get((s.file, s.line)) for s in assignments)

@@ -31,6 +31,8 @@ _FRAMES = {
 _LOOP_FRAMES = {
     "forward": [_BASELINES + ":(train|compute_returns_and_advantage|predict_values)$"],
     "replay": [_BASELINES + r"(buffers\.py:(add|sample|get|reset)|:_store_transition)$"],
+    "preprocess": [_BASELINES + ":(obs_to_tensor|obs_as_tensor)$"],
+    "other": [_BASELINES + r"off_policy_algorithm\.py:collect_rollouts$"],
     "act": [_BASELINES + ":(_sample_action|predict|collect_rollouts|evaluate_policy)$"],
     "optimizer": [_BASELINES + r"(:_update_learning_rate|dqn\.py:_on_step)$"],
     "logging": [_BASELINES + r"/callbacks\.py:"],
@@ -55,6 +57,8 @@ def phase_of_library(stack: Stack) -> str | None:
 
 
 def phase_in_library_loop(stack: Stack) -> str | None:
+    if has_frame(stack, _BASELINES + ":set_training_mode$") and not has_frame(stack, _BASELINES + ":predict$"):
+        return "other"
     return next(filter(None, map(_loop_phase_of_frame, reversed(stack))), None)
 
 

@@ -83,7 +83,7 @@ def _best_step_seconds(profile: Profile) -> float:
     inside = profile.span.probe_seconds().get("env", 0.0)
     costs = [max(0.0, inside - sum(part.seconds for part in waits)) / profile.span.steps]
     steps = seconds = 0.0
-    for tick in profile.log.all(Tick):
+    for tick in (tick for tick in profile.log.all(Tick) if not tick.rested):
         steps, seconds = steps + tick.steps, seconds + tick.probes.get("env", 0.0)
         if steps >= _FEWEST_STEPS:
             costs.append(seconds / steps)

@@ -2,8 +2,11 @@
 
 import contextlib
 import subprocess
+import time
 
 import psutil
+
+_REFRESH_SECONDS = 3.0  # finding descendants means reading every process on the computer
 
 
 class Family:
@@ -11,11 +14,13 @@ class Family:
         self._script = script
         self._marker = marker  # an environment variable that every member inherits
         self._members: set[psutil.Process] = set()
+        self._refreshed_at = 0.0
         with contextlib.suppress(psutil.Error):
             self._members.add(psutil.Process(script.pid))
 
     def refresh(self) -> None:
         """Note the descendants now, so that one is still known after its parent has gone."""
+        self._refreshed_at = time.monotonic()
         for member in list(self._members):
             with contextlib.suppress(psutil.Error):
                 if member.pid == self._script.pid or member.ppid() not in {known.pid for known in self._members}:
@@ -24,6 +29,8 @@ class Family:
 
     def memory_bytes(self) -> int:
         """Resident memory. Pages mapped from files, such as libraries, count once."""
+        if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
+            self.refresh()
         private = shared = 0
         for member in self._members:
             with contextlib.suppress(psutil.Error):

@@ -55,7 +55,7 @@ class Output:
                 self._take(stream, lines)
                 self.latest = _visible(unfinished or (lines[-1] if lines else b"")) or self.latest
                 if len(data) < 1024:
-                    time.sleep(0.02)  # waking for each line would slow a script that prints on every step
+                    time.sleep(0.05)  # waking for each line would slow a script that prints on every step
         self._take(stream, [unfinished] if unfinished else [])
 
     def _write_log(self, data: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.metadata
 import math
 import re
 import shutil
@@ -9,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hotloop import __version__, machine
+from hotloop import machine
 from hotloop.launch import changes
 from hotloop.launch.job import Job
 from hotloop.launch.output import Line, Output
@@ -59,7 +60,7 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
 def _launch_event(job: Job, started: float) -> Launch:
     return Launch(
         format=FORMAT,
-        hotloop=__version__,
+        hotloop=_own_version(),
         script=_text(job.script),
         arguments=list(map(_text, job.arguments)),
         is_module=job.is_module,
@@ -71,6 +72,13 @@ def _launch_event(job: Job, started: float) -> Launch:
         memory_bytes=machine.memory_bytes(),
         step_function=job.step_function,
     )
+
+
+def _own_version() -> str:
+    try:
+        return importlib.metadata.version("hotloop")
+    except importlib.metadata.PackageNotFoundError:  # run from a source tree
+        return "unknown"
 
 
 def _text(name: object) -> str:

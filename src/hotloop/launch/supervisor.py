@@ -24,8 +24,8 @@ from hotloop.recording.model import lead_of
 from hotloop.recording.spool import SpoolReader
 
 _SETTINGS_VARIABLE = "HOTLOOP_RECORDER"
-_POLL_SECONDS = 0.1
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.2
+_LOOK_SECONDS = 0.35
 _GRACE_SECONDS = 3.0
 _MEMORY_MARGIN_BYTES = 400_000_000
 _SECONDS_OF_GROWTH_TO_KEEP_FREE = 3.0
@@ -95,7 +95,7 @@ class Supervisor:
     def _catching_signals(self) -> Iterator[None]:
         names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
         numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-        numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+        numbers = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]  # as under nohup
         previous = [signal.signal(number, lambda caught, _: self._signals.append(caught)) for number in numbers]
         try:
             yield
@@ -126,7 +126,6 @@ class Supervisor:
                     script.send_signal(self._signals[0])
             if elapsed - looked_at >= max(_LOOK_SECONDS, elapsed / 1000):
                 looked_at = elapsed
-                family.refresh()
                 usage = Usage(round(elapsed, 3), family.memory_bytes(), gpu.utilisation())
                 on_usage(usage)
                 if self._memory_is_running_out(usage) and not self._job.full:

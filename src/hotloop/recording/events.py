@@ -112,6 +112,7 @@ class Tick(Event):
     update_calls: Count
     cycles: Count
     resets: Count
+    rested: bool = False  # the loop was so quick that `env` was sampled, and `resets` estimated
 
 
 class SettledAtOnce(Event):
@@ -304,17 +305,17 @@ class Network(Event):
 
 
 class Holder(msgspec.Struct, omit_defaults=True):
-    """A collection or a large array."""
+    """A collection or a large array. Only the last census has more than its length."""
 
-    path: str
     id: int
-    on_class: bool
-    kind: str  # list, deque, dict or array
     length: Count
-    capacity: int | None
-    item_bytes: float
-    shape: Shape | None  # of the largest array in an item
-    dtype: str | None
+    path: str = ""
+    on_class: bool = False
+    kind: str = ""  # list, deque, dict or array
+    capacity: int | None = None
+    item_bytes: float = 0.0
+    shape: Shape | None = None  # of the largest array in an item
+    dtype: str | None = None
     graph: bool = False
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
 import sys
 from collections import deque
@@ -40,6 +41,32 @@ def take_census(user_code: UserCode) -> list[dict[str, Any]]:
     return holders[:_MOST_HOLDERS]
 
 
+def take_lengths(user_code: UserCode) -> list[dict[str, Any]]:
+    """A census of lengths alone, for use before timing.
+
+    It asks no object for its `__dict__`, which from Python 3.11 would slow every later use of its attributes.
+    """
+    users = {module.__name__ for module in user_code.modules()}
+    queue = deque(value for _, value, _ in _roots(user_code))
+    seen: set[int] = set()
+    holders = []
+    while queue and len(seen) < _MOST_OBJECTS:
+        value = queue.popleft()
+        if id(value) in seen or isinstance(value, (str, int, float, ModuleType)):
+            continue
+        seen.add(id(value))
+        if isinstance(value, (list, deque, dict)) and value:
+            holders.append({"id": id(value), "length": len(value)})
+        if len(value) <= 4 * _FEW if isinstance(value, (list, tuple, dict)) else _is_searched(value, users):
+            queue.extend(gc.get_referents(value))
+    return sorted(holders, key=lambda holder: -holder["length"])[: 2 * _MOST_HOLDERS]
+
+
+def _is_searched(value: Any, users: set[str]) -> bool:
+    module = str((value if isinstance(value, type) else type(value)).__module__)
+    return module in users or module.split(".")[0] in _LIBRARIES_WITH_BUFFERS
+
+
 def _roots(user_code: UserCode) -> Iterator[tuple[str, Any, bool]]:
     spaces = [vars(module) for module in user_code.modules()]
     for top in sys._current_frames().values():
@@ -60,10 +87,9 @@ def _children(path: str, value: Any, users: set[str]) -> list[tuple[str, Any, bo
         return [(f"{path}[{key!r:.40}]", value[key], False) for key in keys]
     if isinstance(value, (list, tuple)):
         return [(f"{path}[{index}]", item, False) for index, item in enumerate(value)] if len(value) <= _FEW else []
-    is_class = isinstance(value, type)
-    module = str((value if is_class else type(value)).__module__)
-    if module not in users and module.split(".")[0] not in _LIBRARIES_WITH_BUFFERS:
+    if not _is_searched(value, users):
         return []
+    is_class = isinstance(value, type)
     attributes = list(getattr(value, "__dict__", {}).items())
     return [(f"{path}.{name}", item, is_class) for name, item in attributes if not name.startswith("__")]
 

@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from hotloop_recorder.patching import Function, disguise, hide_frame, replace
+from hotloop_recorder.probes.resting import TIMED_STEPS, Resting
 from hotloop_recorder.recorder import Recorder
 
 LIBRARY_CONFIDENCE = 100
@@ -58,6 +59,7 @@ class Environments:
         self.reset_watchers: list[Callable[[Any], None]] = []
         self.around_step: Callable[[Function], Function] = lambda step: step  # the witness wraps the probes
         self.around_reset: Callable[[Function], Function] = lambda reset: reset
+        self.resting = Resting(recorder)
         self._steps: dict[Any, _Step] = {}
 
     def probe_class(self, cls: Any, family: Family) -> None:
@@ -90,7 +92,9 @@ class Environments:
 
             return self.around_reset(wrapper)
 
+        original = getattr(owner, name)
         replace(owner, name, wrap)
+        self.resting.add_reset(owner, name, original)
 
     def _before_reset(self, env: Any) -> None:
         for cls in type(env).__mro__:
@@ -117,10 +121,14 @@ class Environments:
 
         return wrapper
 
+    def is_only(self, step: _Step) -> bool:
+        return not any(other.accepted for other in self._steps.values() if other is not step)
+
     def accept(self, step: _Step, env: Any) -> bool:
         """Called when a step function first runs outermost. Says whether it is the environment."""
         if step.family.confidence < self.confidence:
             return False
+        self.resting.wake()
         if step.family.confidence > self.confidence:
             self.confidence = step.family.confidence
             for rival in self._steps.values():
@@ -139,7 +147,7 @@ class _Step:
         self._original = getattr(owner, name)
         self._wrapper = disguise(environments.around_step(self._build(self._original)), self._original)
         self._armed = False
-        self._nested_calls = 0
+        self._nested_calls = self._timed_calls = 0
         self.arm()
 
     def arm(self) -> None:
@@ -162,6 +170,12 @@ class _Step:
         if self._nested_calls > _NESTED_CALLS_BEFORE_RETIRING and not self.accepted:
             self._retire()
         return False
+
+    def _consider_resting(self) -> None:
+        self._timed_calls = 0
+        if not self._nested_calls and not self.family.size and self._environments.is_only(self):
+            with self._environments.recorder.shielded():
+                self._environments.resting.consider(self._owner, self._name, self._wrapper, self._original)
 
     def _build(self, function: Function) -> Function:
         """`Meter.timed` written out with the counting, since this runs in loops of ten microseconds."""
@@ -195,6 +209,10 @@ class _Step:
                 outer.seconds -= spent
                 probe.seconds += spent
                 meter.step_calls += 1
-                meter.steps += size(args[0]) if size else 1
+                if size:
+                    meter.extra_steps += size(args[0]) - 1
+                self._timed_calls += 1
+                if self._timed_calls >= TIMED_STEPS:
+                    self._consider_resting()
 
         return step

@@ -51,9 +51,9 @@ def describe(env: Any) -> dict[str, Any]:
 
 def describe_vector(env: Any) -> dict[str, Any]:
     layers = _layers(env)
-    members = vars(layers[-1]).get("envs")
+    members = _own(layers[-1], "envs")
     details = describe(members[0]) if members else {"name": type(layers[-1]).__name__}
-    in_processes = any("processes" in vars(layer) for layer in layers)
+    in_processes = any(_own(layer, "processes") is not None for layer in layers)
     return {**details, "kind": "subprocess" if in_processes else "vector", "copies": int(env.num_envs)}
 
 
@@ -64,12 +64,20 @@ def _spaces(observations: Any, actions: Any) -> dict[str, Any]:
     }
 
 
+def _own(layer: Any, name: str) -> Any:
+    """Not forwarded to the layer below. Not through `__dict__` either: from Python 3.11 that slows the object down."""
+    try:
+        return object.__getattribute__(layer, name)
+    except AttributeError:
+        return None
+
+
 def _layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment."""
     layers = [env]
     while len(layers) < 50:
-        attributes = getattr(layers[-1], "__dict__", {})
-        inner = attributes.get("env", attributes.get("venv"))
+        inner = _own(layers[-1], "env")
+        inner = _own(layers[-1], "venv") if inner is None else inner
         if inner is None:
             break
         layers.append(inner)
@@ -77,7 +85,7 @@ def _layers(env: Any) -> list[Any]:
 
 
 def _time_limit(env: Any) -> Any:
-    return next((layer for layer in _layers(env) if getattr(layer, "__dict__", {}).get("_max_episode_steps")), None)
+    return next((layer for layer in _layers(env) if _own(layer, "_max_episode_steps")), None)
 
 
 class _OverrunWatcher:

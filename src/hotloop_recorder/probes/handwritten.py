@@ -10,7 +10,7 @@ from hotloop_recorder.probes.environments import LIBRARY_CONFIDENCE, Environment
 from hotloop_recorder.probes.step_functions import StepFunction, find_step_functions
 from hotloop_recorder.recorder import Recorder
 
-_STEPS_BEFORE_RESTING = 100
+_STEPS_BEFORE_GIVING_UP = 100
 
 
 def watch(recorder: Recorder, environments: Environments) -> None:
@@ -32,7 +32,7 @@ class _Search:
     def look(self) -> None:
         if self._named:
             self._look_for_named(self._named)
-        elif self._recorder.meter.step_calls > _STEPS_BEFORE_RESTING:
+        elif self._recorder.meter.step_calls > _STEPS_BEFORE_GIVING_UP:
             self._recorder.after_sample = None
         else:
             for module in self._recorder.user_code.modules():
