@@ -88,7 +88,7 @@ def _sides(node: ast.AST) -> list[ast.expr]:
 def _form(profile: Profile, statement: Statement, node: ast.AST, forms: dict[ast.AST, Form]) -> Form:
     if profile.number(statement, node) is not None:
         return "scalar"
-    if (value := profile.value(statement, node)) and value.shape is not None:
+    if (value := lookup.value_of(profile, statement, node)) and value.shape is not None:
         return (
             "scalar"
             if value.shape in ((), (1,))

@@ -1,4 +1,4 @@
-"""Call `torch.set_default_device` only when the device is not the CPU, so that a GPU is still used where there is one."""
+"""Call `torch.set_default_device` only when the device is not the CPU, so that a GPU is still used if present."""
 
 import ast
 from collections.abc import Iterator

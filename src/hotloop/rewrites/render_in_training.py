@@ -9,7 +9,7 @@ from hotloop.analysis.profile import Profile
 from hotloop.recording import events
 from hotloop.rewrites.rewrite import Proposal
 from hotloop.rewrites.tools import header, lookup, throttle
-from hotloop.rewrites.tools.draft import Draft, end_of
+from hotloop.rewrites.tools.draft import Draft
 from hotloop.rules import evidence
 from hotloop.rules.rule import Finding
 from hotloop.source import syntax
@@ -238,9 +238,7 @@ def _open_only_when_watching(profile: Profile, draft: Draft, maker: Statement, m
             maker, "this function also makes other environments, and its signature cannot take a switch"
         )
     name = draft.fresh(maker, "show")
-    ends = [*map(end_of, arguments.args), *map(end_of, arguments.defaults)]
-    opening = (function.lineno, profile.program.text(maker.file, function.lineno).encode().index(b"(") + 1)
-    draft.edit(maker, max(ends, default=opening), max(ends, default=opening), f"{', ' if ends else ''}{name}=True")
+    draft.add_parameter(maker, function, f"{name}=True")
     draft.replace(maker, mode, f"{draft.atom(maker, mode)} if {name} else None")
     draft.set_keyword(caller, call, name, watch)
     return watch

@@ -118,8 +118,10 @@ def _translate(profile: Profile, draft: Draft, statement: Statement, node: ast.e
 
 
 def _frame(profile: Profile, draft: Draft, statement: Statement, node: ast.expr, library: str) -> Image:
-    value = profile.values(statement).get(syntax.base_path(node) or "")
-    if not value or value.type != "array" or any(isinstance(part, ast.Call) for part in ast.walk(node)):
+    value = lookup.value_of(profile, statement, node)
+    if not any(isinstance(part, ast.Call) for part in ast.walk(node)):  # a crop has its frame's dtype
+        value = profile.values(statement).get(syntax.base_path(node) or "")
+    if not value or value.type != "array":
         raise lookup.declined(statement, "the frame's dtype is not known here, and it decides the scale of the result")
     if value.dtype not in ("uint8", "float32", "float64") or (value.shape or (0,))[-1] == 1:
         raise lookup.declined(statement, "OpenCV would give this frame another scale or shape")

@@ -19,20 +19,9 @@ from hotloop.source.program import Statement
 _LOADERS = ("load_state_dict", "set_weights")
 _READERS = ("state_dict", "get_weights")
 _PLUMBING = {
-    *_LOADERS,
-    *_READERS,
-    "zip",
-    "enumerate",
-    "range",
-    "len",
-    "items",
-    "keys",
-    "append",
-    "clone",
-    "list",
-    "dict",
-    "deepcopy",
-}
+    *_LOADERS, *_READERS, "zip", "enumerate", "range", "len", "items", "keys", "values", "append", "clone", "list",
+    "dict", "deepcopy",
+}  # fmt: skip
 _BUFFERS = re.compile(r"BatchNorm|InstanceNorm|register_buffer|nn\.Buffer|spectral_norm")
 
 
@@ -189,7 +178,7 @@ def _blended(update: Update, old: str, new: str) -> str:
 
 def _torch_lines(profile: Profile, draft: Draft, update: Update) -> list[str]:
     at = update.run[0]
-    old, new = (_loop_name(draft, update, name) for name in ("target_weights", "weights"))
+    old, new = _loop_names(draft, at)
     step = f"{old}.copy_({new})"
     if update.taken:
         are_complements = any(
@@ -219,17 +208,16 @@ def _has_buffers(profile: Profile) -> bool:
     return any(map(_BUFFERS.search, itertools.chain(layers, *profile.program.lines.values())))
 
 
-def _loop_name(draft: Draft, update: Update, wish: str) -> str:
-    at = update.run[0]
-    if (at.file, wish) not in draft.added:
-        draft.added[at.file, wish] = draft.fresh(at, wish, wish.replace("weights", "tensor"))
-    return draft.added[at.file, wish]
+def _loop_names(draft: Draft, at: Statement) -> tuple[str, str]:
+    pairs = [("target_param", "param"), ("old", "new"), ("target_tensor", "source_tensor")]
+    free = (pair for pair in pairs if not any(draft.is_taken(at, name) for name in pair))
+    return next(free, None) or (draft.fresh(at, "old"), draft.fresh(at, "new"))
 
 
 def _keras_lines(draft: Draft, update: Update, compiled: bool) -> list[str]:
     at = update.run[0]
     if not compiled:
-        old, new = (_loop_name(draft, update, name) for name in ("target_weights", "weights"))
+        old, new = _loop_names(draft, at)
         return [
             f"for {old}, {new} in zip({update.target}.weights, {update.source}.weights):",
             f"    {old}.assign({_blended(update, old, new)})",

@@ -209,6 +209,17 @@ class Draft:
             raise lookup.declined(at, f"`{keyword.arg}` cannot be taken out of this call")
         self.edit(at, max(earlier), end_of(keyword), "")
 
+    def add_parameter(self, at: Statement, function: ast.FunctionDef, parameter: str) -> None:
+        """After the function's other parameters, which must all be plain ones."""
+        ends = [*map(end_of, function.args.args), *map(end_of, function.args.defaults)]
+        line, column = max(ends, default=start_of(function))
+        rest = re.split("[:#]|->", self.between(at, (line, column), self._line_end(at, line)))[0]
+        if ends:  # skip a default's own brackets, and stop short of the signature's
+            column += rest[: max(0, rest.rfind(")"))].rfind(")") + 1
+        else:
+            column += len(rest[: rest.index("(") + 1].encode())
+        self.edit(at, (line, column), (line, column), f", {parameter}" if ends else parameter)
+
     # Changing whole lines
 
     def insert(

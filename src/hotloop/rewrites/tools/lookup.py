@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from hotloop.analysis.profile import Profile
+from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rules.rule import Finding
 from hotloop.source import flow, syntax
@@ -148,6 +149,16 @@ def assigned_value(statement: Statement, path: str) -> ast.expr | None:
             if syntax.last_name(syntax.path_of(name) or "") == syntax.last_name(path):
                 return value
     return None
+
+
+def value_of(profile: Profile, statement: Statement, node: ast.AST) -> Value | None:
+    """What a path held, or what a call returned if the line makes that call only once."""
+    if not isinstance(node, ast.Call):
+        return profile.value(statement, node)
+    callee = syntax.path_of(node.func)
+    seen = profile.values(statement).get(f"{callee}()")
+    is_only = sum(syntax.path_of(call.func) == callee for call in statement.calls) == 1
+    return seen.items[0] if seen and seen.items and is_only else None
 
 
 def keyword(call: ast.Call, name: str | None) -> ast.keyword | None:
