@@ -1,13 +1,15 @@
 """Does the top finding's promised gain come true, and does `hotloop train` come near the stated limit?
 
 Each example is profiled, and then so is a twin with only that cause mended.
-Usage: python benchmarks/profile_promises.py [EXAMPLE ...]
+Usage: python benchmarks/profile_promises.py [--rounds N] [--seconds N] [EXAMPLE ...]
 """
 
+import argparse
 import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 from profiling import EXAMPLES, recorded, scratch_folder
 from twins.build import build
@@ -34,18 +36,30 @@ def trained_speed(summary: Summary) -> float:
         return json.load(file)["steps_per_second"]
 
 
+def compare(example: str, rounds: int, seconds: float) -> None:
+    """The two take turns, and each is credited with its best round, since noise only ever slows a run."""
+    slow_runs, mended_speeds = [], []
+    for _ in range(rounds):
+        slow_runs.append(recorded(EXAMPLES / f"{example}.py", seconds=seconds))
+        rule = slow_runs[0].findings.major[0].rule.name
+        twin = build(f"mended/{TWINS[example][rule]}", Path.cwd())
+        mended_speeds.append(recorded(twin, seconds=seconds).speed)
+    slow = max(slow_runs, key=lambda run: run.speed)
+    promised = 1 / (1 - next(finding.share for finding in slow.findings.major if finding.rule.name == rule))
+    gain = max(mended_speeds) / slow.speed
+    print(f"| {example} | {rule} | {promised:.2f}× | {gain:.2f}× | {promised / gain:.2f} |", flush=True)
+    if slow.fast_path and slow.limit:
+        limit, reached = slow.limit.units_per_second, trained_speed(slow)
+        print(f"| {example} | `hotloop train` | limit {limit:,.0f}/s | {reached:,.0f}/s | {limit / reached:.2f} |")
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("examples", nargs="*", default=list(TWINS))
+    options = parser.parse_args()
     print("| Example | Top finding | Promised | Measured | Promised ÷ measured |\n|---|---|---|---|---|")
-    for example in sys.argv[1:] or TWINS:
-        with scratch_folder() as folder:
-            slow = recorded(EXAMPLES / f"{example}.py")
-            top = slow.findings.major[0]
-            gain = recorded(build(f"mended/{TWINS[example][top.rule.name]}", folder)).speed / slow.speed
-            print(
-                f"| {example} | {top.rule.name} | {top.gain:.2f}× | {gain:.2f}× | {top.gain / gain:.2f} |", flush=True
-            )
-            if slow.fast_path and slow.limit:
-                limit, reached = slow.limit.units_per_second, trained_speed(slow)
-                print(
-                    f"| {example} | `hotloop train` | limit {limit:,.0f}/s | {reached:,.0f}/s | {limit / reached:.2f} |"
-                )
+    for name in options.examples:
+        with scratch_folder():
+            compare(name, options.rounds, options.seconds)

@@ -24,6 +24,7 @@ from hotloop_recorder.user_code import UserCode
 _SETTLE_SECONDS = 1.0  # lazy imports, traces and cold caches are not the steady state
 _LONG_CYCLE_SECONDS = 10.0  # a first cycle this long dwarfs them, and is too dear to throw away
 _REST_AFTER_SECONDS = 0.3
+_FEWEST_TRAINING_STEPS = 1000
 _HURRY_AFTER_SECONDS = 3.0
 _FULL_RUN_DETAIL_AFTER_SECONDS = 5.0
 
@@ -39,7 +40,8 @@ class Pacer:
         self._learning = self._detail_taken = False
         self._detail_thread = self._cycles_at_stage = 0
         self._stage_began = self._boundary_at = perf_counter()
-        self._warmup_drawing = 0.0
+        self._drawing = 0.0  # seconds so far
+        self._undrawn_steps = 0
         self._meter.on_step = self._on_step
         self._meter.on_update = self._on_update
 
@@ -111,10 +113,10 @@ class Pacer:
             self._enter("settling")
         elif recorder.stage == "warmup":
             self._cut_if_due()
-            mostly_drawing = waited > _HURRY_AFTER_SECONDS and self._warmup_drawing > waited / 2
+            mostly_drawing = waited > _HURRY_AFTER_SECONDS and self._drawing > waited / 2
             if mostly_drawing and not recorder.hurrying and not self._settings.full:
                 recorder.hurrying = True
-                recorder.note("hurried", steps=self._meter.steps, seconds=waited, drawing=self._warmup_drawing)
+                recorder.note("hurried", steps=self._meter.steps, seconds=waited, drawing=self._drawing)
         elif recorder.has_learner:
             self._enter("warmup")
         else:
@@ -151,10 +153,20 @@ class Pacer:
                 recorder.stage = "steady"
                 recorder.write("settled_at_once")
                 self._on_boundary()
+        elif self._is_demonstrating(in_stage):
+            self.finish("time-limit")  # with no detail, so the launcher runs it again for that
         elif recorder.stage == "steady" and in_stage >= self._seconds_before_detail():
             self._start_detail()
         else:
             self._cut_if_due()
+
+    def _is_demonstrating(self, in_stage: float) -> bool:
+        """A script with no learner to watch has trained unseen, and now only shows what it learned."""
+        if self._learning or self._settings.full or not self._is_root or in_stage < self._settings.seconds:
+            return False
+        return self._undrawn_steps > max(
+            _FEWEST_TRAINING_STEPS, 10 * (self._meter.steps - self._undrawn_steps)
+        ) and bool(self._drawing)
 
     def _cycles_in_stage(self) -> int:
         return self._meter.cycles - self._cycles_at_stage
@@ -177,7 +189,9 @@ class Pacer:
             self._choose_sampler()
 
     def _tick(self, whole: bool, next_stage: str | None = None) -> None:
-        self._warmup_drawing += self._meter.probes["render"].seconds
+        if not self._drawing:
+            self._undrawn_steps = self._meter.steps
+        self._drawing += self._meter.probes["render"].seconds
         self._recorder.tick(whole, next_stage)
         if whole:
             self._boundary_at = perf_counter()

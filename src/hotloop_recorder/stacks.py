@@ -55,7 +55,8 @@ class Stacks:
 
     def sampled_node(self, frame: FrameType) -> tuple[int, bool]:
         """The node of a frame that was interrupted late (see `slide`), and whether it is inside an environment."""
-        entered = frame.f_lineno == frame.f_code.co_firstlineno and frame.f_back is not None
+        code = frame.f_code  # a comprehension or a lambda spends all its time on its first line
+        entered = frame.f_lineno == code.co_firstlineno and code.co_name[0] != "<" and frame.f_back is not None
         if entered:
             frame = frame.f_back  # type: ignore[assignment]
         path = self._walk(frame)

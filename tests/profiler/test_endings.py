@@ -165,3 +165,18 @@ def test_bad_input_gets_one_line(tmp_path, arguments, words):
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert words in done.stderr
     assert (tmp_path / "train.py").read_text() == "print('ran')"
+
+
+def test_a_demonstration_after_training_is_left_out(tmp_path):
+    showing = """
+    train(20_000)
+    env = gym.make("CartPole-v1", render_mode="human")
+    while True:
+        env.reset()
+        env.step(0)
+    """
+    write(tmp_path, QUICK_AGENT, showing)
+    run = profile(tmp_path, "train.py", seconds=3)
+    assert run.report["steps_per_second"] > 1000
+    assert run.updates_per_step == pytest.approx(1, abs=0.05)
+    assert run.rules(minor=True) == []

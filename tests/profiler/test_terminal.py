@@ -12,7 +12,7 @@ SAMPLE = ROOT / "tests" / "samples" / "recording-format-1.json.gz"
 
 def test_the_users_text_stays_text(tmp_path):
     hostile = "[bold red]x[/] \x1b]0;title\x07 :smile:"
-    body = QUICK_AGENT.replace("env.step(action)", f"env.step(action)  # {hostile}")
+    body = QUICK_AGENT + f"        sum(range(9999))  # {hostile}\n"
     write(tmp_path, body, f"print({hostile!r})\ntrain(10**9)", name="[b]é train.py")
     run = profile(tmp_path, "[b]é train.py", environment={"COLUMNS": "120"})
     assert "[b]é train.py runs at" in run.stdout

@@ -84,6 +84,7 @@ def _optimizer_settings(profile: Profile) -> dict[str, Setting | None]:
     settings: dict[str, Setting | None] = {
         "optimizer": _OPTIMIZERS.get(built.name) if built else None,
         "learning_rate": own.get("lr"),
+        "learning_rate_schedule": "constant",
         "amsgrad": bool(own.get("amsgrad")),
         "weight_decay": own.get("weight_decay", 0.0) if built and built.name == "AdamW" else 0.0,
         **dict.fromkeys(_CLIPPERS.values(), 0.0),

@@ -11,6 +11,7 @@ from hotloop.recording.model import Log
 Basis = Literal["steady", "short", "part-of-a-cycle", "warm-up", "no-loop"]
 
 _FIRST_CYCLES_SHARE = 0.5  # settling is left out unless that would leave less than this share of the learning time
+_FEWEST_TRAINING_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def timeline_of(log: Log) -> Timeline:
     split = max([first_update, *before]) + 1
     startup = Span([tick for tick in ticks[:split] if tick.stage == "startup"])
     warmup = Span([tick for tick in ticks[:split] if tick.stage != "startup"])
-    running = ticks[split:]
+    running = ticks[split:] if log.updates else _before_demonstration(ticks[split:])
 
     whole = Span(_whole_cycles(running))
     steady = Span(_whole_cycles([tick for tick in running if tick.stage == "steady"]))
@@ -96,6 +97,15 @@ def timeline_of(log: Log) -> Timeline:
             "warm-up",
         )
     return Timeline(Span([]), Span([]), Span(ticks), "no-loop")
+
+
+def _before_demonstration(ticks: list[Tick]) -> list[Tick]:
+    """With no updates to go by, training has ended where a long run without a window gives way to one with it."""
+    drawn = [index for index, tick in enumerate(ticks) if "render" in tick.probes]
+    if not drawn:
+        return ticks
+    training, shown = Span(ticks[: drawn[0]]), Span(ticks[drawn[0] + 1 :])
+    return training.ticks if training.steps > max(_FEWEST_TRAINING_STEPS, 10 * shown.steps) else ticks
 
 
 def _whole_cycles(ticks: list[Tick]) -> list[Tick]:

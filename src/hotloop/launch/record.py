@@ -42,7 +42,8 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
 
     lead = lead_of(recording.processes)
     if lead.steps or lead.updates:
-        if outcome.ended == "finished" and not job.full and not lead.all(Window):
+        over = outcome.ended == "finished" or (outcome.ended == "time-limit" and lead.is_root and not outcome.reason)
+        if over and not job.full and not lead.all(Window):
             watcher.show(Progress("second-run", time.time() - started, 0, lead.steps, lead.updates, 0, 0, False), "")
             recording.second_run = _run_for_detail(job, folder / SECOND_RUN_FOLDER, time.time() - started)
         if rate := machine.matrix_rate(job.python):

@@ -1,12 +1,12 @@
 """`hotloop fix` in a terminal. All text goes through `Text`, so nothing of the user's is read as markup."""
 
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
 from hotloop import text
@@ -16,6 +16,7 @@ from hotloop.launch.progress import Progress
 from hotloop.report import fix_words as words
 
 _WIDEST = 120
+_LABEL_WIDTH = 11
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
 
@@ -74,11 +75,12 @@ def print_result(result: Result, diff: str, console: Console) -> None:
     for line in diff.split("\n")[:-1]:
         style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")
         console.print(_plain(line.removesuffix("\r"), style), soft_wrap=True)
-    for part in _sections(result):
-        console.print(part, width=min(console.width, _WIDEST))
+    width = min(console.width, _WIDEST)
+    for part in _sections(result, width):
+        console.print(part, width=width)
 
 
-def _sections(result: Result) -> Iterator[RenderableType]:
+def _sections(result: Result, width: int) -> Iterator[RenderableType]:
     waiting = [fix for fix in result.fixes if fix.needs_unsafe]
     failed = [fix for fix in result.fixes if fix.safety == "unsafe" and not fix.applied and not fix.needs_unsafe]
     for title, fixes in (("Fixes", result.applied), ("What --unsafe would do", waiting)):
@@ -87,6 +89,7 @@ def _sections(result: Result) -> Iterator[RenderableType]:
         for fix in fixes:
             yield Text("  ").join([_heading(fix.cause), _plain(fix.safety, "green" if fix.safety == "safe" else "red")])
             yield _rows(
+                width,
                 Why=words.sentence(fix.cause.evidence),
                 Fix=words.sentence(fix.title),
                 Changes=words.sentence(fix.changes),
@@ -101,7 +104,7 @@ def _sections(result: Result) -> Iterator[RenderableType]:
     for cause, why in left:
         cost = f"wastes {text.percent(cause.share)}" if cause.kind == "time" else cause.kind
         yield Text("  ").join([_heading(cause), _plain(cost)])
-        yield _rows(Why=words.sentence(cause.evidence), Left=words.sentence(why), Advice=cause.mend)
+        yield _rows(width, Why=words.sentence(cause.evidence), Left=words.sentence(why), Advice=cause.mend)
     yield ""
     for note in words.notes(result):
         yield _plain(note, "yellow")
@@ -114,14 +117,12 @@ def _heading(cause: Cause) -> Text:
     return Text("  ").join([_plain(cause.rule, "bold"), _plain(f"{words.short(cause.file)}:{cause.line}", "cyan")])
 
 
-def _rows(**rows: str) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", width=9, no_wrap=True)
-    table.add_column(overflow="fold")
+def _rows(width: int, **rows: str) -> Text:
+    lines = []
     for label, content in rows.items():
-        if content:
-            table.add_row(f"  {label}", _plain(content))
-    return table
+        for index, line in enumerate(textwrap.wrap(content, max(20, width - _LABEL_WIDTH))):
+            lines.append(Text.assemble((f"  {'' if index else label}".ljust(_LABEL_WIDTH), "dim"), _plain(line)))
+    return Text("\n").join(lines)
 
 
 def _plain(content: str, style: str = "") -> Text:

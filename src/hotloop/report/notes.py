@@ -72,7 +72,7 @@ def _coverage(profile: Profile) -> Iterator[str]:
     if any(tick.sampler == "thread" for tick in profile.span.ticks):
         yield "Lines were sampled from a thread, which is less exact than the usual timer signal."
     if profile.recording.second_run:
-        yield "It ended before hotloop could look closely, so it was run a second time for the detail."
+        yield "Training ended before hotloop could look closely, so it was run a second time for the detail."
     for failure in [failure for log in profile.recording.processes for failure in log.all(events.Failure)][:1]:
         yield f"Some detail is missing, because a probe failed: {failure.text.strip().rpartition(chr(10))[2]}"
 

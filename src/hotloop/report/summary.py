@@ -28,7 +28,9 @@ class Summary:
     @property
     def mended_speed(self) -> float:
         speed = self.speed * self.findings.speedup
-        return min(speed, max(self.speed, self.limit.units_per_second)) if self.limit else speed
+        mends_env = any(part.phase == "env" for found in self.findings.major[:1] for part in found.diagnosis.waste)
+        # The limit takes the environment as it is.
+        return min(speed, max(self.speed, self.limit.units_per_second)) if self.limit and not mends_env else speed
 
     def short(self, path: str | Path) -> str:
         """A path as the user would type it, from where the script ran."""

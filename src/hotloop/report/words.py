@@ -64,7 +64,7 @@ def outlook(summary: Summary) -> str | None:
     unit, parts = summary.profile.unit, []
     if summary.mended_speed > _NOTICEABLE_SPEEDUP * summary.speed:
         parts.append(f"About {text.rough(summary.mended_speed)} {unit}s/s once mended.")
-    if limit := summary.limit:
+    if (limit := summary.limit) and limit.units_per_second >= summary.mended_speed:
         costs = [f"{text.duration(limit.env_seconds)} of environment"] if limit.env_seconds else []
         if limit.flops_per_unit:
             work, rate = text.rough(limit.flops_per_unit / 1e6), text.rough(limit.flops_per_second / 1e9)

@@ -16,8 +16,8 @@ from hotloop.source.program import Statement
 _FEWEST_PASSES = 2  # on average: one function may serve single transitions and whole batches
 _FEWEST_AGENTS = 8  # for batching their choices to be worth it
 _TRIAL_ROWS = 64
-_GATHER_SECONDS_PER_ROW = 3e-6  # pulling one transition's fields into the batch's arrays
-_BATCHED_PASSES = 2.0  # the batched code runs each operator of one pass, plus about as many to mask and index
+_GATHER_SECONDS_PER_ROW = 1.5e-6  # pulling one transition's fields into the batch's arrays
+_BATCHED_PASSES = 1.25  # the batched code runs each operator of one pass, plus a few to mask and index
 
 
 def by_statement(profile: Profile, slices: Iterable[Slice]) -> list[tuple[Statement, list[Slice]]]:

@@ -25,8 +25,8 @@ def learn():
     with torch.no_grad():
         future = target(torch.tensor(np.array(followers))).amax(1)  # quiet: target-carries-gradient
     goals = rewards + 0.99 * future * ~torch.tensor(endings)  # quiet: target-without-bootstrap
-    quantiles = net(torch.tensor(np.array(states)))[range(32), actions][:, None] + torch.linspace(-1, 1, 32)
-    loss = (quantiles[:, :, None] - goals[:, None, None].expand(32, 1, 32)).abs().mean()  # quiet: broadcast-loss
+    quantiles = net(torch.tensor(np.array(states)))[range(32), actions][:, None] + torch.linspace(-1, 1, 8)
+    loss = (quantiles[:, :, None] - goals[:, None, None].expand(32, 1, 8)).abs().mean()  # quiet: broadcast-loss
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

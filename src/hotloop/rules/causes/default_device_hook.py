@@ -16,6 +16,7 @@ state = torch.tensor(observation, device=device)
 from collections.abc import Iterator
 
 from hotloop import text
+from hotloop.analysis import libraries
 from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
@@ -29,9 +30,7 @@ _HOOK = "torch/utils/_device.py"
 def find(profile: Profile) -> Iterator[Diagnosis]:
     settings = [event for event in profile.log.all(events.DefaultDevice) if event.device != "None"]
     lines = profile.statements_at(settings[-1]) if settings else []
-    hooked = [
-        part for part in profile.slices if part.probe != "backward" and any(frame.file == _HOOK for frame in part.stack)
-    ]
+    hooked = {part for part in profile.slices if part.probe != "backward" and libraries.has_frame(part.stack, _HOOK)}
     trial = profile.detail.trial("device-hook")
     calls = sum(row.calls for row in profile.detail.hook_calls)
     if not lines or not hooked or not trial or not calls:

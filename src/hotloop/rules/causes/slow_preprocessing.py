@@ -34,7 +34,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     general = [part for part in candidates if libraries.has_frame(part.stack, _GENERAL_PURPOSE)]
     groups = evidence.by_statement(profile, general)
     how = "a general-purpose library"
-    if not groups:
+    if not groups and all(network.dtype != "float64" for network in profile.detail.networks.values()):
         groups = [
             group
             for group in evidence.by_statement(profile, profile.slices_of("preprocess"))

@@ -29,92 +29,72 @@ from hotloop.source import syntax
 from hotloop.source.program import Statement
 
 _MERGERS = {"logical_or", "max", "maximum", "any", "bitwise_or"}
+_OWN_HANDLING = re.compile(r"TimeLimit\.truncated|max_episode_steps")
 _FAR_OFF_STEPS = 20_000  # Atari's limit is seldom reached
 
 
 @rule("fault", "Store `terminated` alone, and use the merged flag only to end the episode.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
     environment = profile.environment
-    limit = environment.time_limit if environment else None
-    if not limit or limit > _FAR_OFF_STEPS or not any(found.bootstraps for found in learning.discountings(profile)):
+    if not environment or not environment.time_limit or environment.time_limit > _FAR_OFF_STEPS:
         return
-    source = "\n".join(line for lines in profile.program.lines.values() for line in lines)
+    if not any(found.bootstraps for found in learning.discountings(profile)):
+        return
+    knows_the_limit = any(_OWN_HANDLING.search(line) for lines in profile.program.lines.values() for line in lines)
     for step in learning.step_calls(profile):
-        if not step.five_values and re.search(r"TimeLimit\.truncated|_max_episode_steps|max_episode_steps", source):
-            continue
-        merges = (
-            [s for s in step.statement.scope.statements if _merges(s, step)] if step.five_values else [step.statement]
-        )
-        flags = (
-            {path for merge in merges for path in merge.assigns | merge.mutates}
-            if step.five_values
-            else {step.terminated or ""}
-        )
-        uses = [s for s in _learning_uses(profile, step, flags) if s is not step.statement]
-        uses += [merge for merge in merges if step.five_values and _keeps(profile, merge) and not merge.assigns]
-        apart = [
-            s
-            for s in _learning_uses(profile, step, {step.terminated or "", step.truncated or ""})
-            if s not in merges and s not in uses
-        ]
-        if uses and not (step.five_values and (apart or any(_reads_apart(use, step, merges) for use in uses))):
-            near = [merge for merge in merges if 0 <= uses[0].line - merge.line <= 3]
+        uses, flags = _follow_flags(profile, step)
+        if uses and (step.five_values or not knows_the_limit):
+            merges = [s for s in step.statement.scope.statements if s.assigns & flags and _merges(s, step)]
             yield Diagnosis(
                 uses[0],
-                f"this flag is also true when {environment and environment.name} reaches its limit of {limit:,} steps",
+                f"this flag is also true when {environment.name} reaches its limit of {environment.time_limit:,} steps",
                 node=next((part for part in uses[0].parts if syntax.path_of(part) in flags), None),
-                region=near,
+                region=[merge for merge in merges if 0 <= uses[0].line - merge.line <= 3],
                 mend="" if step.five_values else 'Store `done and not info.get("TimeLimit.truncated")`.',
             )
             return
 
 
+def _follow_flags(profile: Profile, step: learning.StepCall) -> tuple[list[Statement], set[str]]:
+    """Where the merged flag reaches the learner, and its names. Nowhere, if the learner is told the two endings apart."""
+    line = step.statement
+    own = {step.terminated or "", step.truncated or ""}
+    merged, apart = (set(), own) if step.five_values else (own, set())
+    uses = []
+    loop = line.loops[0].body if line.loops else line.scope.statements
+    for statement in sorted(loop, key=lambda s: s.index <= line.index):  # in the order that they follow it
+        if statement is line or len(statement.body) > 1:
+            continue
+        decider = statement.parent if statement.parent and _marks_an_ending(statement) else statement
+        is_merged = _merges(decider, step) or (bool(decider.reads & merged) and not decider.reads & apart)
+        is_apart = not is_merged and bool(decider.reads & apart)
+        if _reaches_learner(profile, statement) and decider is statement:
+            if is_apart:
+                return [], merged
+            uses += [statement] if is_merged else []
+        written = statement.assigns - {step.reward or ""}
+        merged = merged | written if is_merged else merged
+        apart = apart - written if is_merged else apart | written if is_apart else apart
+    return uses, merged
+
+
 def _merges(statement: Statement, step: learning.StepCall) -> bool:
-    joins = [
-        part
-        for part in statement.parts
-        if isinstance(getattr(part, "op", None), ast.Or | ast.BitOr | ast.Add)
-        or (isinstance(part, ast.Call) and syntax.called_name(part) in _MERGERS)
-    ]
-    return len(statement.body) == 1 and any(
-        {step.terminated, step.truncated} <= syntax.paths_in(join) for join in joins
+    joins = [part for part in statement.parts if isinstance(getattr(part, "op", None), ast.Or | ast.BitOr | ast.Add)]
+    joins += [call for call in statement.calls if syntax.called_name(call) in _MERGERS]
+    return any({step.terminated, step.truncated} <= syntax.paths_in(join) for join in joins)
+
+
+def _marks_an_ending(statement: Statement) -> bool:
+    """`next_state = None`, under an `if`."""
+    value = statement.node.value if isinstance(statement.node, ast.Assign) else None
+    under_if = statement.parent is not None and isinstance(statement.parent.node, ast.If)
+    return under_if and isinstance(value, ast.Constant) and value.value is None
+
+
+def _reaches_learner(profile: Profile, statement: Statement) -> bool:
+    """It stores its values, hands them to a function that learns, or works out a target from them."""
+    only_renames = (
+        isinstance(statement.node, ast.Assign) and statement.assigns and profile.phases.role(statement) == "replay"
     )
-
-
-def _reads_apart(use: Statement, step: learning.StepCall, merges: list[Statement]) -> bool:
-    return use not in merges and step.terminated in use.reads
-
-
-def _keeps(profile: Profile, statement: Statement) -> bool:
-    """It hands its values to the replay or to the learner."""
-    role = profile.phases.role(statement)
-    return (
-        len(statement.body) == 1
-        and role in ("replay", "forward", "optimizer")
-        and not profile.marks.has(statement, "env")
-    )
-
-
-def _learning_uses(profile: Profile, step: learning.StepCall, flags: set[str]) -> list[Statement]:
-    """Where these flags, or values that they decide, reach the replay or the learner."""
-    loop = step.statement.loops[0].body if step.statement.loops else step.statement.scope.statements
-    uses, flags = [], set(flags)
-    for statement in sorted(loop, key=lambda s: s.index <= step.statement.index):  # in the order that they follow it
-        branch = statement.parent if statement.parent and isinstance(statement.parent.node, ast.If) else None
-        decided = branch is not None and bool(branch.reads & flags) and _is_ending_value(statement)
-        if _keeps(profile, statement) and (statement.reads & flags or (decided and statement.assigns)):
-            uses.append(statement)
-        elif decided or (
-            statement.reads & flags
-            and statement.assigns
-            and not _merges(statement, step)
-            and step.reward not in statement.assigns
-        ):
-            flags |= statement.assigns
-    return uses
-
-
-def _is_ending_value(statement: Statement) -> bool:
-    """`next_state = None`, or `target = reward`, as under `if done:`."""
-    value = getattr(statement.node, "value", None)
-    return isinstance(statement.node, ast.Assign) and isinstance(value, ast.Constant) and value.value is None
+    learns = profile.phases.role(statement) in ("replay", "forward", "optimizer")
+    return learns and not only_renames and not profile.marks.has(statement, "env")

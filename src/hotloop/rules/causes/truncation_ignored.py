@@ -49,6 +49,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 
 def _has_own_cap(step: learning.StepCall) -> bool:
+    if any("reset" in s.called_names and s.block is step.statement.block for s in step.statement.scope.statements):
+        return True  # every episode is one step long
     episodes = [loop for loop in step.statement.loops if not any("reset" in s.called_names for s in loop.body)]
     loop, resets_inside = (episodes[-1], False) if episodes else (step.statement.loops[0], True)
     if isinstance(loop.node, ast.For) and "count" not in loop.called_names and not resets_inside:

@@ -1,0 +1,36 @@
+"""Rules whose trials need a GPU or idle cores, on a stored run to which made-up trials are added."""
+
+import pytest
+
+from hotloop.recording import files
+from hotloop.recording.events import Network, SwitchTrial, Trial
+from hotloop.report.summary import summarise
+from running import ROOT
+
+SAMPLE = ROOT / "tests" / "samples" / "recording-format-1.json.gz"
+
+
+def rules_with(events):
+    recording = files.load(SAMPLE)
+    log = recording.processes[0]
+    for event in events(log):
+        log.add(event)
+    findings = summarise(recording, SAMPLE.parent).findings
+    return [finding.rule.name for finding in findings.major + findings.minor]
+
+
+@pytest.mark.parametrize(
+    ("one_thread", "fires"),
+    [([0.7, 0.6, 0.7, 1.1, 0.7], True), ([1.5, 1.6, 1.5, 1.4, 1.5], False), ([0.7, 1.2, 0.8, 1.3, 0.9], False)],
+    ids=["one thread wins", "large layers", "noise"],
+)
+def test_too_many_threads(one_thread, fires):
+    assert ("too-many-threads" in rules_with(lambda _: [SwitchTrial("one-thread", [1.0] * 5, one_thread)])) == fires
+
+
+@pytest.mark.parametrize(("on_cpu", "fires"), [(0.4, True), (8.0, False)], ids=["small MLP", "CNN"])
+def test_tiny_model_on_gpu(on_cpu, fires):
+    def trials(log):
+        return [Trial(f"on-cpu {part}", log.all(Network)[0].id, 1.0, on_cpu) for part in ("forward", "training")]
+
+    assert ("tiny-model-on-gpu" in rules_with(trials)) == fires
