@@ -118,6 +118,11 @@ def test_only_the_training_call_of_a_shared_maker_changes(parameter, mode, argum
     assert (drawn(fixed), drawn(fixed, then="test"), drawn(fixed, "WATCH = False", "WATCH = True")) == ([], [1], [1])
 
 
+def test_a_helper_that_the_training_calls_is_no_demonstration():
+    text = TRAINING.format(3).replace("        env.reset()", "        play() if episode > 9 else env.reset()")
+    assert Script("render-in-training", DEMONSTRATION, text, extra=ATARI).fixed().safety == "safe"
+
+
 def test_a_second_fix_finds_the_switch():
     fixed = Script("render-in-training", TRAINING.format(3), extra=CARTPOLE).fixed()
     watching = fixed.text.replace("WATCH = False", "WATCH = True")
@@ -194,3 +199,49 @@ def test_a_window_wait_is_shortened():
     assert (
         "if cv2.waitKey(1) == 27:" in Script("sleep-in-training", text, node="cv2.waitKey(50)", runs=False).fixed().text
     )
+
+
+@pytest.mark.parametrize("gain", [1.4, 10])
+def test_a_function_that_both_trains_and_shows_keeps_the_showing(gain):
+    text = """
+        import gymnasium as gym
+
+        def episodes(count):
+            for episode in range(count):
+                env.reset()
+                for _ in range(1):
+                    result = env.step(0)
+
+        def play():
+            episodes(1)
+
+        env = gym.make("Shown-v0", render_mode="human")  # here
+        episodes(3)
+    """
+    fixed = Script("render-in-training", text, extra=CARTPOLE, gain=gain).fixed()
+    assert fixed.safety == "safe" and drawn(fixed, then="play") == [4]
+
+
+def test_a_hand_written_environment_is_switched_where_it_is_made():
+    text = """
+        class Maze:
+            def __init__(self, render_mode=None):
+                self.render_mode = render_mode
+
+            def render(self):
+                print("frame")
+
+            def step(self):
+                if self.render_mode == "human":
+                    self.render()  # here
+
+        def play():
+            maze = Maze(render_mode="human")
+            result = maze.step()
+
+        maze = Maze(render_mode="human")
+        result = maze.step()
+    """
+    fixed = Script("render-in-training", text).fixed()
+    assert fixed.safety == "safe" and fixed.run().printed == ""
+    assert fixed.run("\nresult = maze.step()", "\nplay()").printed == "frame\n"

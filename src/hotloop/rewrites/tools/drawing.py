@@ -1,0 +1,59 @@
+"""Find the statements that do nothing but draw while the agent trains."""
+
+import ast
+
+from hotloop.analysis import libraries
+from hotloop.analysis.profile import Profile
+from hotloop.rewrites.tools import lookup
+from hotloop.source.program import Statement
+
+
+def render_calls(profile: Profile, steps: list[Statement], blamed: set[Statement]) -> list[Statement]:
+    """Bare calls of `render` in the training. One that an environment makes by its own `render_mode` is not ours."""
+    loops = {loop for step in steps for loop in step.loops}
+    return [
+        statement
+        for statement in profile.program.statements
+        if lookup.is_call(lookup.bare_call(statement), "render")
+        and (statement in blamed or loops.intersection(statement.loops))
+        and not any(path.endswith("render_mode") for outer in statement.ancestors for path in outer.reads)
+    ]
+
+
+def own_drawing(profile: Profile, statement: Statement, blamed: set[Statement]) -> list[Statement]:
+    """For a hand-written game: the call of its drawing function, or else the lines that draw."""
+    call = lookup.bare_call(statement)
+    if call and (lookup.is_call(call, "render") or lookup.callees(profile.program, statement, call)):
+        return [] if _changes_game(profile, statement) else [statement]
+    callers = [caller for caller, _ in lookup.callers(profile.program, statement.scope) if profile.runs(caller)]
+    if callers and all(_only_draws(other) or _only_prepares(other) for other in statement.scope.statements):
+        return list(filter(lookup.bare_call, callers))
+    drawing = {outer for found in blamed for outer in (found, *found.ancestors) if _only_draws(outer)}
+    outermost = {found for found in drawing if found.parent not in drawing}
+    neighbours = {other for found in outermost for other in lookup.siblings(found) if _only_draws(other)}
+    return [other for run in lookup.runs_of(neighbours) if outermost.intersection(run) for other in run]
+
+
+def _changes_game(profile: Profile, statement: Statement) -> bool:
+    """Whether a drawing function also sets something that the rest of the game reads."""
+    reached = lookup.reached_from(profile.program, [statement])
+    written = {path for other in reached for path in other.assigns | other.mutates if not path.isidentifier()}
+    rest = (other for other in profile.program.statements if other not in reached and profile.runs(other))
+    return any(other.reads & written for other in rest)
+
+
+def _only_prepares(statement: Statement) -> bool:
+    """`text = font.render(...)`: it sets a local name, by drawing or with no call at all."""
+    if not isinstance(statement.node, ast.Assign) or statement.mutates:
+        return False
+    is_local = all(map(str.isidentifier, statement.assigns))
+    return is_local and (not statement.calls or libraries.purpose_of_calls(statement) == "render")
+
+
+def _only_draws(statement: Statement) -> bool:
+    if any(name.startswith("pygame.event") for name in statement.full_names):
+        return False  # the window has to answer its close button
+    if len(statement.body) > 1:
+        return isinstance(statement.node, ast.For | ast.If) and all(map(_only_draws, statement.body[1:]))
+    draws = libraries.purpose_of_calls(statement) == "render" or "fill" in statement.called_names
+    return draws and lookup.bare_call(statement) is not None
