@@ -10,7 +10,6 @@ from hotloop.fix.version import Version
 from hotloop.rewrites.rewrite import Safety
 
 _GAIN_FOR_A_NEW_REFERENCE = 4.0  # a faster one gets through many more updates, which repays starting it
-_ROUNDS_FOR_INFORMATION = 5
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ class Judge:
                 proof, runner = self._prove(version)
             else:
                 runner = Runner(self._lab, version, check_runs(self._lab, version))
-            rounds = {} if must_be_faster else {"most_rounds": _ROUNDS_FOR_INFORMATION}
-            timing = duel(self._incumbent, runner, **rounds)
+            timing = duel(self._incumbent, runner, must_decide=must_be_faster)
         except NotProved as reason:
             return Verdict(version, safety, objection=f"not proved: {reason}" if safety == "safe" else str(reason))
         except TrialFailed as failure:

@@ -78,12 +78,13 @@ class Search:
                 self._take_back(result.applied[first_of_round:], f"the script crashed later on: {crash}")
                 return
         self._preview()
-        if len(result.applied) > 1:
+        timings = [fix.timing for fix in result.applied if fix.timing]
+        if len(timings) == 1:
+            result.overall = timings[0]
+        elif timings and timings[0].rounds > 1:  # otherwise one cycle of the original is too long to sit through again
             self._listener.doing("Timing the original against the result")
             with contextlib.suppress(TrialFailed):
                 result.overall = self._judge.time_overall()
-        elif result.applied:
-            result.overall = result.applied[0].timing
 
     def _profile(self) -> Profile:
         version = self.result.version
@@ -177,7 +178,7 @@ class Search:
 
     def _deserves_another_try(self, setback: _Setback) -> bool:
         timing = setback.fix.timing
-        return timing is not None and timing.high > 1 and self._judge.gain > setback.gain * _GAIN_FOR_A_SECOND_TRY
+        return timing is not None and self._judge.gain > setback.gain * _GAIN_FOR_A_SECOND_TRY
 
     def _preview(self) -> None:
         """Say what --unsafe would do, and measure the one that matters most."""

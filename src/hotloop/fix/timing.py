@@ -10,16 +10,19 @@ from hotloop.fix.lab import Lab
 from hotloop.fix.trial import Trial, TrialFailed
 from hotloop.fix.version import Version
 
-_STRETCH_SECONDS = 0.2
+_STRETCH_SECONDS = 0.07  # the shorter the turns, the more of the noise falls on both alike
+_SETTLING_SECONDS = 0.25
 _LONG_STRETCH_SECONDS = 4.0  # one this long has averaged the noise out by itself
-_LEAST_ROUNDS, _MOST_ROUNDS = 5, 25
-_ENOUGH_SECONDS, _MOST_SECONDS = 6.0, 40.0
+_SECONDS_BETWEEN_LOOKS = 2.0
+_LEAST_ROUNDS, _ENOUGH_ROUNDS = 5, 10
+_ENOUGH_SECONDS, _DOUBTFUL_SECONDS, _MOST_SECONDS = 6.0, 10.0, 40.0
 _CATCH_UP_SECONDS, _NEARLY = 3.0, 0.85
 _GAIN_BEYOND_DRIFT = 2.0
+_MOST_RESTARTS = 8  # of scripts that are over in a moment, and so spend their time starting
 _SMALLEST_GAIN = 1.02
 _WANTED_PRECISION = 0.15
 _LONE_ROUND_DOUBT = 1.5
-# Student's t at 99%, one-sided, by degrees of freedom. It is stricter than usual because we look after every round.
+# Student's t at 99%, one-sided, by degrees of freedom. It is stricter than usual because we look several times.
 _T = {1: 31.8, 2: 6.96, 3: 4.54, 4: 3.75, 5: 3.36, 6: 3.14, 8: 2.9, 12: 2.68, 20: 2.53}
 
 
@@ -51,7 +54,7 @@ class Runner:
     """A version that can be timed again and again. A script that comes to its end is started afresh."""
 
     def __init__(self, lab: Lab, version: Version, trial: Trial | None = None) -> None:
-        self.position = 0
+        self.position = self.starts = 0
         self._lab = lab
         self._version = version
         self._trial = trial
@@ -62,9 +65,10 @@ class Runner:
             fresh = self._trial is None or self._trial.ended
             if self._trial is None or self._trial.ended:
                 self._trial, self._settled = self._lab.start(self._version), False
-            stretch = self._time(self._trial)
+                self.starts += 1
+            stretch = self._time(self._trial, _STRETCH_SECONDS if self._settled else _SETTLING_SECONDS)
             if stretch and not self._settled and stretch.seconds < _LONG_STRETCH_SECONDS and not self._trial.ended:
-                stretch = self._time(self._trial) or stretch  # the first pays for traces and cold caches
+                stretch = self._time(self._trial, _STRETCH_SECONDS) or stretch  # the first pays for lazy set-up
             self._settled = True
             if stretch:
                 return stretch
@@ -75,40 +79,48 @@ class Runner:
         """Costs drift as a run goes on: exploration decays, episodes lengthen, a buffer fills."""
         spent = 0.0
         while self._trial and not self._trial.ended and spent < _CATCH_UP_SECONDS:
-            stretch = self._time(self._trial) if self.position < position * _NEARLY else None
+            stretch = self._time(self._trial, _SETTLING_SECONDS) if self.position < position * _NEARLY else None
             spent += stretch.seconds if stretch else math.inf
 
     def close(self) -> None:
         if self._trial:
             self._trial.close()
 
-    def _time(self, trial: Trial) -> Stretch | None:
-        answer = trial.ask("time", seconds=_STRETCH_SECONDS)
+    def _time(self, trial: Trial, seconds: float) -> Stretch | None:
+        answer = trial.ask("time", seconds=seconds)
         self.position = answer.position
         work = answer.steps if self._lab.has_steps else answer.updates
         return Stretch(answer.seconds, work, answer.updates) if work else None
 
 
-def duel(before: Runner, after: Runner, least_rounds: int = 1, most_rounds: int = _MOST_ROUNDS) -> Timing:
+def duel(before: Runner, after: Runner, least_seconds: float = 0.0, must_decide: bool = True) -> Timing:
+    """Without `must_decide`, a rough figure will do."""
     rounds = [(before.stretch(), after.stretch())]
     if timing_of(rounds).gain < _GAIN_BEYOND_DRIFT and rounds[0][0].seconds < _CATCH_UP_SECONDS / 2:
         before.catch_up(after.position)
         after.catch_up(before.position)
         rounds = [(before.stretch(), after.stretch())]
+    starts = before.starts + after.starts
+    next_look = max(least_seconds, _SECONDS_BETWEEN_LOOKS)
     while True:
-        timing = timing_of(rounds)
         spent = sum(stretch.seconds for pair in rounds for stretch in pair)
-        settled = len(rounds) >= least_rounds and _is_settled(timing, spent)
-        if settled or len(rounds) >= most_rounds or spent > _MOST_SECONDS:
-            return timing
+        if spent >= next_look:
+            next_look = spent + _SECONDS_BETWEEN_LOOKS
+            timing = timing_of(rounds)
+            if not must_decide or _is_settled(timing, spent):
+                return timing
         if len(rounds) % 2:
             second, first = after.stretch(), before.stretch()
         else:
             first, second = before.stretch(), after.stretch()
         rounds.append((first, second))
+        if before.starts + after.starts - starts >= _MOST_RESTARTS and len(rounds) >= _LEAST_ROUNDS:
+            return timing_of(rounds)
 
 
 def _is_settled(timing: Timing, spent: float) -> bool:
+    if spent > _MOST_SECONDS or (spent > _DOUBTFUL_SECONDS and timing.rounds >= _ENOUGH_ROUNDS):
+        return True
     if timing.rounds < _LEAST_ROUNDS and spent < _ENOUGH_SECONDS:
         return False
     precise = timing.high / timing.gain < 1 + _WANTED_PRECISION or spent > _ENOUGH_SECONDS

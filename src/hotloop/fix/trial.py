@@ -17,7 +17,7 @@ from hotloop.launch.supervisor import Supervisor
 
 TAPE = "tape"
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.01
 _SLOW_POLL_SECONDS = 0.1
 _LEAST_FREE_BYTES = 300_000_000
 _MARKER = "HOTLOOP_TRIAL"
@@ -54,6 +54,8 @@ class Trial:
 
     def ask(self, do: str, **details: float) -> Answer:
         self.order(do, **details)
+        if do == "time":
+            time.sleep(details["seconds"])  # polling would take time from the script
         return self.answer()
 
     def order(self, do: str, **details: float) -> None:

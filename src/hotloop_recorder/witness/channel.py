@@ -9,7 +9,8 @@ from typing import Any
 
 from hotloop_recorder.guard import real
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS, _SLOW_POLL_SECONDS = 0.01, 0.1
+_QUICK_POLLS = 100
 _sleep = time.sleep
 
 
@@ -25,7 +26,9 @@ class Channel:
         """Wait for it. The script stands still meanwhile."""
         path = os.path.join(self._folder, f"order-{self._orders}")
         self._orders += 1
+        polls = 0
         while not real.mode_of(path):
-            _sleep(_POLL_SECONDS)
+            polls += 1
+            _sleep(_POLL_SECONDS if polls < _QUICK_POLLS else _SLOW_POLL_SECONDS)
         order: dict[str, Any] = json.loads(real.read(path))
         return order
