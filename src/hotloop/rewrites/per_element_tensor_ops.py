@@ -1,5 +1,6 @@
-"""Operations on whole tensors where a loop's passes are independent, and a sweep over plain numbers where they are not."""
+"""Whole-tensor operations where a loop's passes are independent, and a sweep over plain numbers where they are not."""
 
+import ast
 from collections.abc import Callable, Iterator
 
 from hotloop.analysis.profile import Profile
@@ -12,8 +13,18 @@ from hotloop.rewrites.vectoriser.removal import Remover
 from hotloop.rules.rule import Finding
 
 Way = Callable[[Loop, Draft], None]
+
+
+class _ArithmeticRemover(Remover):
+    def check_effect(self, node: ast.stmt) -> None:
+        """The arithmetic is what costs here, so none of it may be left in a loop."""
+        super().check_effect(node)
+        if isinstance(node, ast.For) or any(isinstance(part, ast.BinOp | ast.AugAssign) for part in ast.walk(node)):
+            raise self.b.decline("each pass here depends on the one before")
+
+
 _WAYS: dict[Way, str] = {
-    lambda loop, draft: Remover(loop, draft).remove(): "work on whole tensors",
+    lambda loop, draft: _ArithmeticRemover(loop, draft).remove(): "work on whole tensors",
     discounting.rewrite: "sum the discounted rewards in one backward sweep",
     sweeps.rewrite: "sweep outside the tensor library",
 }

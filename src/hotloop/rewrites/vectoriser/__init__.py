@@ -1,7 +1,8 @@
 """Rewrite a loop over rows as code on whole batches, from its data flow and the shapes that the run saw.
 
 `translator` walks the body once, with each variable standing for all the rows (`values`). `removal`, `merging` and
-`hoisting` are the three things that can be done with the result. `sweeps` serves loops whose passes depend on each other.
+`hoisting` are the three things that can be done with the result. `steps` keeps an optimizer step for each row.
+`sweeps` and `discounting` serve loops whose passes depend on each other.
 """
 
 from collections.abc import Iterable

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from hotloop.rewrites.vectoriser.translator import Translator
 
 _SELECTIONS = ((False, False), (False, True), (True, False), (True, True))  # which arms run on their own rows only
-_ENDINGS = ("done", "term", "end", "over", "final", "fell", "dead", "finish")
+_ENDINGS = re.compile(r"done|term|end|over|final|fell|dead|finish|\bd\b")
 
 
 @dataclass
@@ -112,19 +113,23 @@ def only_rows(b: Builder, test: Item, wanted: bool) -> Iterator[None]:
         column = next((name for name in b.columns if text.mentions(condition, f"{name}[{ROW}]")), "")
         item = b.columns.get(column, "")
         short = text.renamed(condition, {f"{column}[{ROW}]": item})
-        words += item
+        words += f" {b.subject(condition)}"
         if outer is not b.all_rows:
             row = b.index_name(f"{condition} {index}")
-            code = f"[{index} for {index}, {row} in enumerate({outer.indices}) if {text.bound(condition, 1).replace(ROW, row)}]"
+            clause = text.bound(condition, 1).replace(ROW, row)
+            code = f"[{index} for {index}, {row} in enumerate({outer.indices}) if {clause}]"
         elif column and ROW not in short and not text.mentions(condition, item) and item != index:
             code = f"[{index} for {index}, {item} in enumerate({column}) if {text.bound(short, 1)}]"
         else:
             code = f"[{index} for {index} in {outer.indices} if {text.bound(condition, 1).replace(ROW, index)}]"
-    is_about_endings = any(word in words.lower() for word in _ENDINGS)
-    is_live = "is not None" in condition or (is_about_endings and condition.startswith("not "))
-    name = b.placeholder(*(["live", "live_rows"] if is_live else ["rows", "chosen_rows"]))
+    is_about_endings = bool(_ENDINGS.search(words.lower())) or " None" in condition
+    is_live = "is not None" in condition or condition.startswith("not ")
+    name = b.placeholder(*[("ended", "live")[is_live]] * is_about_endings, "rows", "other_rows")
     b.assign(name, code)
-    indices = name if outer is b.all_rows else f"[{outer.indices}[k] for k in {name}]"
+    indices = name
+    if outer is not b.all_rows:
+        indices = b.placeholder("places", "batch_places")
+        b.assign(indices, f"[{outer.indices}[i] for i in {name}]")
     b.rows = Rows(f"len({name})", indices, name, outer)
     try:
         with b.indented(f"if {name}:"):
@@ -201,7 +206,7 @@ def _masked(b: Builder, test: Item, first: Item, second: Item) -> Batch:
         ]
         if mask.code.startswith("~") and text.is_path(mask.code[1:]):
             mask, sides = replace(mask, code=mask.code[1:]), sides[::-1]
-        result = arithmetic.chosen(b, mask, *sides)
+        result = arithmetic.chosen(b, mask, sides[0], sides[1])
     return replace(result, form=form, shadows=_shadows(b, [first, second]))
 
 
@@ -244,9 +249,9 @@ def _filled(t: Translator, name: str, sides: list[tuple[_Arm, Item]], alone: boo
                     rows = b.arranged(b.batch(item, library, form.dtype, form.device), held)
                 for line in b.block:
                     line.passing |= line.defines == rows
+                b.emit(f"{whole}[{arm.rows.name}] = {rows}")
                 if alone and isinstance(base, Each):
                     _reuse(b, arm.block, base, library, form, f"{whole}[{arm.rows.name}]")
-                b.emit(f"{whole}[{arm.rows.name}] = {rows}")
             finally:
                 b.rows, b.block = outer
     return Batch(whole, form, held, library, b.rows, shadows=_shadows(b, [item for _, item in sides]))
@@ -266,13 +271,15 @@ def _is_spare(t: Translator, start: Batch, base: Item, code: str) -> bool:
 
 def _reuse(b: Builder, block: list[Line], base: Each, library: Library, form: Form, instead: str) -> None:
     """The arm need not stack again what the variable already holds for its rows."""
-    b.block = again = []
+    again: list[Line] = []
+    b.block = again
     with b.forgetting():
         b.batch(base, library, form.dtype, form.device)
     b.block = block
     for line in lines.walk(block):
         if line.passing and len(again) == 1 and line.value == again[0].value:
-            line.code = f"{line.defines} = {instead}"
+            name, line.code, line.defines, line.dropped = line.defines, "", "", True
+            lines.rename(block, {name: instead})
 
 
 def _for_all_rows(t: Translator, node: ast.If, test: Same, merged: list[str], later: set[str]) -> None:

@@ -41,7 +41,9 @@ class Builder:
         self.block = self.root
         self.rows = self.all_rows = Rows("", "")
         self.columns: dict[str, str] = {}  # sequences with an item for each row, and what to call one item
-        self.differentiable: set[str] = set()  # names that what is computed from must never be reused: see `temporary`
+        self.lists: set[str] = set()  # those of them that are known to be lists
+        self.subjects: dict[str, str] = {}  # what the user calls a part of a row, such as `batch[i][0]`
+        self.differentiable: set[str] = set()  # names whose results depend on whether gradients are on
         self.on_trust = False  # the code runs on rows that the loop kept from it, so it must not be able to fail
         self.no_grad = False
         self.needs_a_row = False  # the code would fail on an empty batch
@@ -97,16 +99,19 @@ class Builder:
     def is_placeholder(self, code: str) -> bool:
         return code in self._hints
 
-    def temporary(self, code: str, *hints: str, reuse: bool = True) -> str:
+    def temporary(self, code: str, *hints: str, reuse: bool = True, has_graph: bool = False) -> str:
         """Name a step. The same code gets the same name, unless `no_grad` could make the two differ."""
         if text.is_path(code):
             return code
-        if reuse and code in self._known:
-            return self._known[code]
+        key = f"{code} # no_grad" if self.no_grad and (has_graph or self._is_differentiable(code)) else code
+        if reuse and key in self._known:
+            return self._known[key]
         name = self.placeholder(*hints)
         self.assign(name, code, passing=True)
-        if reuse and name not in self.differentiable:
-            self._known[code] = name
+        if has_graph:
+            self.differentiable.add(name)
+        if reuse:
+            self._known[key] = name
         return name
 
     @contextmanager
@@ -180,12 +185,16 @@ class Builder:
 
     def subject(self, code: str) -> str:
         """What the user calls the thing that this code is made from."""
+        if known := [name for part, name in self.subjects.items() if text.mentions(code, part)]:
+            return known[0]
         if field := re.search(rf"\[{ROW}\](?:\.(\w+)(?![\w(])|\[[\"'](\w+))", code):
             return field[1] or field[2]
+        if array := re.match(r"([^\W_]\w*)\[", code):
+            return self.columns.get(array[1], array[1])
         for word in re.findall(r"[\w.]+", code):
             for name in (word, word.partition(".")[0]):
                 if name in self.columns or name in self._hints:
-                    return self.columns.get(name) or re.sub(r"_(batch|array)$", "", self._hints[name][0])
+                    return self.columns.get(name) or re.sub(r"_(batch|array|tensor)$", "", self._hints[name][0])
         return "input"
 
     # From one representation to another
@@ -263,6 +272,8 @@ class Builder:
             form = replace(form, dtype=dtype or form.dtype, device=device * (library == "torch"))
             maker = {"numpy": "array", "torch": "tensor", "tensorflow": "constant"}[library]
             options = [dtype and f"dtype={self.dtype(library, dtype)}", form.device and f"device={device}"]
+            if isinstance(item, Same) and not form.shape and library != "tensorflow":
+                maker, values = "full", f"({self.rows.count},), {item.code}"
             code = text.call(f"{self.module(library)}.{maker}", values, *options)
         else:
             library, joins = form.library, form.shape[:1] == (1,) and form.library != "tensorflow"
@@ -273,9 +284,8 @@ class Builder:
                 form = replace(form, device=self.script.device(self.loop.scope) or f"{text.atom(first)}.device")
         self.needs_a_row |= self.rows is self.all_rows
         subject = self.subject(item.code)
-        name = self.temporary(code, f"{subject}_batch", f"{subject}_array", reuse=not form.graph)
-        if form.graph:
-            self.differentiable.add(name)
+        kind = "array" if library == "numpy" else "tensor"
+        name = self.temporary(code, f"{subject}_batch", f"{subject}_{kind}", f"{subject}_rows", has_graph=form.graph)
         return Batch(name, form, held, library, self.rows, shadows=OUTSIDE)
 
     def _converted(self, batch: Batch, library: Library, dtype: str, device: str) -> Batch:
@@ -352,4 +362,16 @@ class Builder:
 
     def named(self, batch: Batch, *hints: str) -> Batch:
         """The batch under a name, so that using it twice computes it once."""
-        return replace(batch, code=self.temporary(batch.code, *hints, f"{self.subject(batch.code)}_batch"))
+        subject = self.subject(batch.code)
+        return replace(
+            batch,
+            code=self.temporary(
+                batch.code,
+                *hints,
+                *(
+                    ["values", "outputs"]
+                    if self._is_differentiable(batch.code)
+                    else [f"{subject}_batch", f"{subject}_input"]
+                ),
+            ),
+        )

@@ -55,7 +55,10 @@ def network_of(t: Translator, node: ast.Call) -> tuple[ast.expr, Value] | None:
     owner = func.value if isinstance(func, ast.Attribute) and func.attr in _RUNS_A_NETWORK else func
     path = syntax.path_of(owner)
     seen = t.script.seen_anywhere(node.lineno, path) if path else None
-    return (owner, seen) if seen and seen.layers and not losses.is_loss(seen) else None
+    if seen is None or not seen.layers or losses.is_loss(seen):
+        return None
+    is_users_own = syntax.called_name(node).startswith("predict") and owner is not func and not networks.is_keras(seen)
+    return None if is_users_own else (owner, seen)
 
 
 def evaluate(t: Translator, node: ast.Call) -> Item:
@@ -100,7 +103,7 @@ def evaluate(t: Translator, node: ast.Call) -> Item:
             is_python_method = (
                 not call.callee and call.library == "python" and not isinstance(call.arguments[0], Distribution | Batch)
             )
-            if name not in OPERATIONS or not call.arguments and not call.keywords or is_python_method:
+            if name not in OPERATIONS or (not call.arguments and not call.keywords) or is_python_method:
                 raise b.decline(f"`{ast.unparse(func)[-40:]}` has no batched form")
             return OPERATIONS[name](b, call)
     except Declined:
@@ -147,7 +150,7 @@ def _library_of(t: Translator, node: ast.Call) -> Library | None:
         )
     for library in ("numpy", "torch", "tensorflow"):
         if root == library:
-            return library  # type: ignore[return-value]
+            return library
     is_builtin = (
         isinstance(node.func, ast.Name) and hasattr(builtins, node.func.id) and node.func.id not in t.frame.assigned
     )

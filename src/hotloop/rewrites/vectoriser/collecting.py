@@ -53,14 +53,14 @@ def collect(t: Translator, lists: dict[str, Item]) -> Collected:
             batch = item if isinstance(item, Batch) else None
         found = [_use(t, name, batch, *place) for place in places] if batch else [None]
         uses = [use for use in found if use]
-        shapes = {use.shape for use in uses} - {None}
+        shapes = {use.shape for use in uses if use.shape is not None}
         if batch and len(uses) == len(found) and len(shapes) <= 1:
-            code = b.arranged(batch, next(iter(shapes), batch.held) or ())
+            code = b.arranged(batch, next(iter(shapes), batch.held))
             collected.uses += uses
         else:
             code = b.unstacked(item)
             code = code if code.startswith("[") or code.endswith(".tolist()") else text.call("list", code)
-        if loop.comprehension and not collected.uses and loop.collector not in loop.statement.assigns:
+        if loop.comprehension and not collected.uses and not loop.is_whole_statement:
             collected.uses.append(_Use(loop.statement, loop.comprehension, name))
         if b.is_placeholder(code) and code not in collected.names and not lines.mentions(b.root, name):
             collected.names[code] = name
@@ -87,7 +87,7 @@ def _emptied_at(t: Translator, name: str) -> Statement | None:
 
 def _places(t: Translator, name: str) -> list[tuple[Statement, ast.expr]]:
     loop = t.loop
-    if loop.comprehension and name not in loop.statement.assigns:
+    if loop.comprehension and not loop.is_whole_statement:
         return [(loop.statement, loop.comprehension)]
     return [
         (reader, part)
@@ -109,7 +109,7 @@ def _use(t: Translator, name: str, batch: Batch, statement: Statement, node: ast
         not isinstance(call, ast.Call)
         or call.args[:1] != [node]
         or statement.scope is not loop.statement.scope
-        or other_sources
+        or (other_sources and node is not loop.comprehension)
     ):
         return None
     function = loop.script.full_name(call.func) or ast.unparse(call.func)
@@ -149,7 +149,7 @@ def write(t: Translator, collected: Collected, replaced: Statement | None) -> No
     """Put the finished lines in the loop's place, and bring the code around it into step."""
     b, draft, loop = t.b, t.b.draft, t.loop
     code = b.rendered()
-    if loop.comprehension is None or loop.collector in loop.statement.assigns:
+    if loop.is_whole_statement:
         draft.rewrite([loop.statement], code or ["pass"])
     else:
         draft.before(loop.statement, code)
@@ -164,17 +164,27 @@ def write(t: Translator, collected: Collected, replaced: Statement | None) -> No
         elif use.code:
             is_bare = isinstance(use.node, ast.GeneratorExp)  # its brackets are the call's
             draft.replace(use.statement, use.node, f"({use.code})" if is_bare else b.spelled(use.code))
-    if replaced:
-        draft.remove(replaced)
+    gone = [statement for statement, names in collected.emptied.items() if statement.assigns <= names]
+    _remove(t, [*gone, *filter(None, [replaced])])
     for statement, names in collected.emptied.items():
-        _drop_names(t, statement, names)
+        if statement not in gone:
+            _drop_names(t, statement, names)
+
+
+def _remove(t: Translator, statements: list[Statement]) -> None:
+    """Where they were a paragraph of their own, one of its blank lines goes too."""
+    draft, text_of = t.b.draft, t.script.lines
+    for run in lookup.runs_of(statements):
+        for statement in run:
+            draft.remove(statement)
+        above, below = run[0].line - 1, run[-1].last_line + 1
+        if draft.has_own_lines(run) and not text_of[above - 1].strip() and not text_of[below - 1].strip():
+            draft.edit(run[0], (below, 0), (below + 1, 0), "")
 
 
 def _drop_names(t: Translator, statement: Statement, names: set[str]) -> None:
     node, draft = statement.node, t.b.draft
-    if statement.assigns <= names:
-        draft.remove(statement)
-    elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple):
+    if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple):
         pairs = zip(node.targets[0].elts, node.value.elts, strict=True)
         kept = [[draft.text(statement, part) for part in pair] for pair in pairs if ast.unparse(pair[0]) not in names]
         draft.replace(statement, node, " = ".join(", ".join(side) for side in zip(*kept, strict=True)))

@@ -90,6 +90,7 @@ def _discounted_sum(
     """For a loop that adds `rate ** n * rewards[step + n]` from n = 0: the total, the rate, the rewards, and the
     index at which it stops, which is None for the end of the rewards."""
     first, *others = node.body
+    total: ast.expr
     if isinstance(first, ast.AugAssign) and isinstance(first.op, ast.Add):
         total, term = first.target, first.value
     elif isinstance(first, ast.Assign) and isinstance(first.value, ast.BinOp) and isinstance(first.value.op, ast.Add):

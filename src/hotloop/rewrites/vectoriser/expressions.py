@@ -113,7 +113,8 @@ def _unchanged(t: Translator, node: ast.expr, item: Item) -> Item:
     """Refuse something that an earlier pass may have changed."""
     if isinstance(item, Same):
         for path in t.changed:
-            if item.code == path or item.code.startswith((f"{path}[", f"{path}.")) and not item.code.endswith(_LAYOUT):
+            is_part = item.code.startswith((f"{path}[", f"{path}.")) and not item.code.endswith(_LAYOUT)
+            if item.code == path or is_part:
                 raise t.b.decline(f"`{path}` carries over from one row to the next")
     return item
 
@@ -137,12 +138,7 @@ def _name(t: Translator, node: ast.Name) -> Item:
         raise t.b.decline(item.why)
     seen = t.script.seen(node.lineno, name) if hasattr(node, "lineno") else None
     if isinstance(item, Each) and seen and seen.name != "builtins.NoneType" and item.offset is None:
-        is_vague = item.form is None or (item.seen is not None and item.seen.type in ("list", "tuple"))
-        return (
-            replace(item, form=form_of(seen), seen=seen)
-            if is_vague and not t.loop.comprehension or item.seen is item.form is None
-            else item
-        )
+        return _as_seen(t, item, seen)
     if isinstance(item, Batch) and (form := form_of(seen)) and form.core != item.form.core and name not in frame.merged:
         raise t.b.decline(f"`{name}` was seen with shape {list(form.shape)}, not {list(item.form.shape)} as expected")
     if item is not None:
@@ -152,6 +148,16 @@ def _name(t: Translator, node: ast.Name) -> Item:
     if frame is not t.outermost:
         return _outer_name(t, node)
     return _same(t, node, name)
+
+
+def _as_seen(t: Translator, each: Each, seen: Value) -> Each:
+    """The first row, which told us about this value, may have been one that ends an episode and holds less."""
+    form = form_of(seen)
+    if t.loop.comprehension and each.seen is not None and each.seen.name != "builtins.NoneType":
+        return each  # the line also saw the variables around the comprehension, which may have the same names
+    is_container = each.seen is not None and each.seen.type in ("list", "tuple")
+    is_better = each.form is None or is_container or (form is not None and form.core and not each.form.core)
+    return replace(each, form=form, seen=seen) if is_better else each
 
 
 def _outer_name(t: Translator, node: ast.Name) -> Item:
@@ -202,11 +208,7 @@ def _attribute(t: Translator, node: ast.Attribute, base: Item) -> Item:
 def place(t: Translator, node: ast.Subscript) -> tuple[Item, list[Index]]:
     """What is indexed, and the indices that are left to apply to its rows. `q[0][a]` counts as `q[0, a]`."""
     base, indices = place(t, node.value) if isinstance(node.value, ast.Subscript) else (_part(t, node.value), [])
-    if (
-        isinstance(base, Batch)
-        and any(isinstance(i, Span) or t.b.form(i).shape for i in indices if not _is_new_axis(i))
-        or any(map(_is_new_axis, indices))
-    ):
+    if any(isinstance(index, Span) or _is_new_axis(index) or t.b.form(index).shape for index in indices):
         base, indices = indexing.load(t.b, t.b.batch(base), indices), []
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     if isinstance(base, Same) and base.form and base.form.library != "python" and (rows := _rows(t, base, parts[0])):
@@ -251,11 +253,10 @@ def _index(t: Translator, node: ast.expr) -> Index:
         return t.value(node)
     bounds = [t.value(part) if part else Same("") for part in (node.lower, node.upper, node.step)]
     numbers = [operations.constant(bound) for bound in bounds]
-    codes = [bound.code for bound in bounds if isinstance(bound, Same)]
-    if len(codes) < 3 or any(code and number is None for code, number in zip(codes, numbers, strict=True)):
-        raise t.b.decline("this slice differs from row to row")
+    codes = [t.b.each(bound).code for bound in bounds]
+    is_known = all(number is not None for code, number in zip(codes, numbers, strict=True) if code)
     limits = (int(number) if isinstance(number, float) else None for number in numbers)
-    return Span(":".join(codes[: 3 if codes[2] else 2]), slice(*limits))
+    return Span(":".join(codes[: 3 if codes[2] else 2]), slice(*limits) if is_known else None)
 
 
 def _element(t: Translator, node: ast.Subscript, base: Item, given: list[Index]) -> Item:
@@ -265,10 +266,10 @@ def _element(t: Translator, node: ast.Subscript, base: Item, given: list[Index])
     at = int(number) if isinstance(number, float) else None
     if isinstance(base, Group) and at is not None:
         return base.items[at]
-    owner = b.each(base)
+    owner, bounds = b.each(base), first.bounds if isinstance(first, Span) else None
     code = f"{text.atom(owner.code)}[{', '.join(i.code if isinstance(i, Span) else b.each(i).code for i in given)}]"
-    if isinstance(owner, Same) and isinstance(owner.constant, tuple) and (at is not None or isinstance(first, Span)):
-        part = owner.constant[first.bounds] if isinstance(first, Span) else owner.constant[at or 0]
+    if isinstance(owner, Same) and isinstance(owner.constant, tuple) and (at is not None or bounds):
+        part = owner.constant[bounds] if bounds else owner.constant[at or 0]
         code = str(int(part)) if isinstance(part, float) and owner.code.startswith("(") else code
         return Same(code, NUMBER if isinstance(part, float) else None, constant=part)
     seen = None
@@ -292,7 +293,7 @@ def _element(t: Translator, node: ast.Subscript, base: Item, given: list[Index])
             and owner.seen
             and owner.seen.type != "dict"
         ):
-            b.columns.setdefault(owner.code, _singular(owner.code))
+            b.columns.setdefault(owner.code, _singular(owner.code, seen))
         elif not isinstance(first, Each) or first.offset is None:
             b.may_fail()
     if path := syntax.path_of(node):
@@ -301,10 +302,10 @@ def _element(t: Translator, node: ast.Subscript, base: Item, given: list[Index])
     return Each(code, form, seen)
 
 
-def _singular(code: str) -> str:
+def _singular(code: str, item: Value | None) -> str:
     name = syntax.last_name(code) if text.is_path(code) else ""
+    if len(name) > 3 and name.endswith("s") and not name.endswith("ss") and not hasattr(builtins, name[:-1]):
+        return name[:-1]
     return (
-        name[:-1]
-        if len(name) > 3 and name.endswith("s") and not name.endswith("ss") and not hasattr(builtins, name[:-1])
-        else "item"
+        "item" if item is None else "flag" if "bool" in item.name else "transition" if item.type == "tuple" else "item"
     )

@@ -83,10 +83,12 @@ def _item_of(t: Translator, header: Header, node: ast.expr, target: ast.expr) ->
     draws = isinstance(node, ast.Call) and t.script.full_name(node.func) in _DRAWS_A_LIST
     if not path or (seen and seen.type == "deque"):
         name = b.placeholder("batch", "rows", "items")
-        is_list = draws or (seen and seen.type != "deque") or isinstance(node, ast.ListComp)
+        is_list = draws or (seen and seen.type not in ("deque", "tuple")) or isinstance(node, ast.ListComp)
         b.assign(name, code if is_list else text.call("list", code))
         header.drawn.append((node, name))
         code = name
+    if code != path or (seen and seen.type == "list"):
+        b.lists.add(code)
     header.never_empty |= _is_fixed_sample(t, node)
     _count(t, header, text.call("len", code), _length(seen))
     form = form_of(seen)

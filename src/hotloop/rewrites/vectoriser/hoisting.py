@@ -11,10 +11,12 @@ from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.vectoriser import arithmetic, branches, calls, header, helpers, lines, shaping, text
 from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.rewrites.vectoriser.translator import Translator
-from hotloop.rewrites.vectoriser.values import Batch, Group, Item, Lost, Same
+from hotloop.rewrites.vectoriser.values import Batch, Each, Group, Item, Lost, Same
 from hotloop.source import syntax
+from hotloop.source.program import Statement
 
 _LEAVING = (ast.Continue, ast.Break, ast.Return)  # rows after a `break` are computed, and never taken
+_CUTS_THE_GRAPH = ("item", "detach", "data", "argmax")
 _SETS_WEIGHTS = {"load_state_dict", "set_weights", "copy_", "assign", "mul_", "lerp_"}
 
 
@@ -25,6 +27,9 @@ class Hoister(Translator):
         self._results: dict[ast.Call, Item] = {}
         self._feeds: dict[ast.Call, str] = {}  # the iterator that hands each pass its row
         self._reasons: list[Declined] = []
+        self._under_setting = 0
+        self._reached = lookup.reached_from(loop.script.profile.program, loop.statement.body)
+        self._goes_backward = any(statement.called_names & {"backward", "grad"} for statement in self._reached)
 
     def may_batch(self, network: Value) -> bool:
         return self._is_fixed(network)
@@ -37,7 +42,7 @@ class Hoister(Translator):
 
     def hoist(self) -> set[ast.Call]:
         b, loop = self.b, self.loop
-        for statement in lookup.reached_from(loop.script.profile.program, loop.statement.body):
+        for statement in self._reached:
             if statement.called_names & _SETS_WEIGHTS:
                 raise Declined(statement.file, statement.line, "this changes a network between one row and the next")
         opening = header.read(self)
@@ -106,6 +111,11 @@ class Hoister(Translator):
         names = shaping.writes(node) | shaping.changes(node) & set(variables)
         changed = shaping.changes(node) | (shaping.writes(node) if isinstance(node, ast.AugAssign) else set())
         for item in [variables[name] for name in changed if name in variables]:
+            is_stored = isinstance(item, Each) and not (
+                item.form and not item.form.shape and item.form.library != "torch"
+            )
+            if is_stored and isinstance(item, Each) and not item.code.endswith(")"):
+                raise self.b.decline("this changes a stored value in place, and another row may hold the same one")
             shared = (item.memory, item.shadows or item.memory) if isinstance(item, Batch) else ()
             names |= {
                 name
@@ -131,8 +141,10 @@ class Hoister(Translator):
                 opening = b.indented(f"if {flag.code if wanted else text.negated(flag.code)}:")
             else:
                 opening = branches.only_rows(b, flag, wanted)  # type: ignore[assignment]
+            self._under_setting += isinstance(flag, Same)
             with opening:
                 arm()
+            self._under_setting -= isinstance(flag, Same)
         self.frame.variables = before
 
     def _capture(self, node: ast.AST) -> None:
@@ -146,6 +158,8 @@ class Hoister(Translator):
             self._capture(child)
         if not isinstance(node, ast.Call) or not self._runs_network(node):
             return
+        if not self.script.seen(node.lineno, f"{syntax.path_of(node.func)}()") and self._under_setting:
+            return  # a setting keeps the run from it, so there is nothing to gain and nothing could be checked
         if node in self._feeds:  # a `continue` put it in two arms, and one iterator cannot serve both
             raise self.b.decline("this call is reached along two paths")
         try:
@@ -161,6 +175,10 @@ class Hoister(Translator):
         members = result.items if isinstance(result, Group) else (result,)
         if not all(isinstance(member, Batch) for member in members):
             raise b.decline("this call's result is not an array")
+        statement = self.script.statement_at(call.lineno)
+        has_graph = any(b.form(member).graph for member in members)
+        if has_graph and self._goes_backward and not (statement and loses_its_graph(statement, call)):
+            raise b.decline("each pass runs backward through this call, and a batch's graph is freed by the first")
         rows = [b.unstacked(member) for member in members]
         name = b.placeholder(f"{subject}_rows", f"more_{subject}_rows")
         b.assign(name, text.call("zip" if isinstance(result, Group) else "iter", *rows))
@@ -185,6 +203,12 @@ class Hoister(Translator):
             and marks.among(helper.scope.statements, "network")
             and not marks.among(helper.scope.statements, "learn")
         )
+
+
+def loses_its_graph(statement: Statement, call: ast.Call) -> bool:
+    """Whether a call's result is cut from the graph within its own line."""
+    outers = lookup.parents(statement, call)
+    return any(isinstance(outer, ast.Attribute) and outer.attr in _CUTS_THE_GRAPH for outer in outers)
 
 
 def _drop_blanks(block: list[lines.Line]) -> None:

@@ -11,10 +11,10 @@ from hotloop.rewrites.vectoriser.values import Batch, Each, Form, Item, Same, co
 
 @dataclass(frozen=True)
 class Span:
-    """A slice that is the same for every row."""
+    """A slice."""
 
     code: str
-    bounds: slice
+    bounds: slice | None  # if they are known, and the same for every row
 
 
 Index = Item | Span
@@ -44,7 +44,10 @@ def _locate(b: Builder, batch: Batch, indices: Sequence[Index]) -> _Place:
     for index, new in zip(indices, is_new, strict=True):
         size = 1 if new else sizes.pop(0)
         if new or isinstance(index, Span):
-            shape.append(len(range(size)[index.bounds]) if isinstance(index, Span) else 1)
+            bounds = index.bounds if isinstance(index, Span) else _WHOLE.bounds
+            if bounds is None:
+                raise b.decline("this slice differs from row to row")
+            shape.append(len(range(size)[bounds]))
             if size != 1 and isinstance(index, Span):
                 parts.append(index.code)
                 held.append(shape[-1])
@@ -93,6 +96,8 @@ def load(b: Builder, batch: Batch, indices: Sequence[Index]) -> Batch:
     place = _locate(b, batch, indices)
     if all(part == ":" or size == 1 for part, size in zip(place.parts, batch.held, strict=True)):
         return replace(batch, form=replace(batch.form, shape=place.shape), mean="")
+    if place.by_row:
+        batch = replace(batch, code=b.temporary(batch.code, "outputs", "more_outputs", reuse=False))
     if batch.library != "tensorflow":
         code = _subscript(b, batch, place, _rows_within(b, batch))
     elif not place.by_row:
@@ -150,7 +155,9 @@ def rows_of(b: Builder, array: Same, index: Item, fits: bool) -> Batch:
         if isinstance(index, Each) and not extra and b.form(index).library != "torch"
         else _positions(b, index, batch)
     )
-    positions = text.call("list", positions) if positions in b.columns else positions  # a tuple would mean several axes
+    positions = (
+        text.call("list", positions) if positions in set(b.columns) - b.lists else positions
+    )  # a tuple would mean several axes
     if whole.library == "tensorflow":
         code = text.call(f"{b.module('tensorflow')}.gather", array.code, positions)
     else:

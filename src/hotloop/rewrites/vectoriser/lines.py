@@ -18,6 +18,7 @@ class Line:
     passing: bool = False  # its name means nothing to the user, so it may be folded into the next line
     comment: str = ""
     body: "list[Line] | None" = None
+    dropped: bool = False
 
     @property
     def value(self) -> str:
@@ -100,6 +101,8 @@ def _runs_repeatedly_or_is_written(node: ast.AST, parents: Mapping[ast.AST, ast.
 
 def render(lines: list[Line]) -> Iterator[str]:
     for line in lines:
+        if line.dropped:
+            continue
         code = re.sub(r"^(\S+\[\w+\]) = \1 \+ ", r"\1 += ", line.code) if _adds_to_itself(line) else line.code
         yield from "  ".join(filter(None, (code, line.comment))).split("\n")
         if line.body is not None:

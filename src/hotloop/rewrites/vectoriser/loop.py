@@ -27,6 +27,12 @@ class Loop:
     def variables(self) -> set[str]:
         return shaping.writes(self.target, *self.body)
 
+    @property
+    def is_whole_statement(self) -> bool:
+        """False for a comprehension whose statement does more than give it a name."""
+        is_named = getattr(self.statement.node, "value", None) is self.comprehension
+        return self.comprehension is None or (is_named and self.collector in self.statement.assigns)
+
     @cached_property
     def read_afterwards(self) -> set[str]:
         if self.comprehension:
@@ -36,9 +42,6 @@ class Loop:
     def statements_under(self, node: ast.stmt) -> list[Statement]:
         lines = {part.lineno for part in ast.walk(node) if isinstance(part, ast.stmt) and hasattr(part, "lineno")}
         return [found for line in sorted(lines) if (found := self.script.statement_at(line))]
-
-    def is_marked(self, node: ast.stmt, *marks: str) -> bool:
-        return any(self.script.profile.marks.among(self.statements_under(node), mark) for mark in marks)
 
 
 def loop_at(script: Script, statement: Statement) -> Loop:
@@ -60,8 +63,9 @@ def loop_at(script: Script, statement: Statement) -> Loop:
     ):
         raise Declined(statement.file, statement.line, "this comprehension filters, nests, or does not always run")
     name = text.unused_name(["per_row"], script.names_in(statement.scope))
-    if isinstance(node, ast.Assign) and node.value is comprehension and isinstance(node.targets[0], ast.Name):
-        is_own = len(node.targets) == 1 and node.targets[0].id not in shaping.reads(comprehension)
-        name = node.targets[0].id if is_own else name
+    value = getattr(node, "value", None)
+    is_result = value is comprehension or (isinstance(value, ast.Call) and value.args[:1] == [comprehension])
+    if isinstance(node, ast.Assign) and is_result and len(node.targets) == 1 and isinstance(node.targets[0], ast.Name):
+        name = name if node.targets[0].id in shaping.reads(node) else node.targets[0].id
     body = [shaping.appending(name, comprehension.elt)]
     return Loop(script, statement, clause.target, clause.iter, body, comprehension, name)

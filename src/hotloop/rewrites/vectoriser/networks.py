@@ -16,7 +16,8 @@ from hotloop.source.program import Program, Scope, Statement
 _ALONG_AN_AXIS = {
     "softmax", "log_softmax", "mean", "sum", "max", "min", "amax", "amin", "std", "var", "norm", "normalize", "argmax",
     "cat", "concat", "concatenate", "stack", "chunk", "split", "squeeze", "unsqueeze", "expand_dims", "flatten",
-    "cumsum", "logsumexp", "gather", "median", "prod", "unbind", "reduce_mean", "reduce_sum", "reduce_max", "reduce_min",
+    "cumsum", "logsumexp", "gather", "median", "prod", "unbind", "reduce_mean", "reduce_sum",
+    "reduce_max", "reduce_min",
 }  # fmt: skip
 _REARRANGING = {"view", "reshape", "permute", "transpose", "t", "repeat", "expand", "dot", "outer", "hstack", "vstack"}
 _RANDOM = ("dropout", "rand", "sample", "normal_", "multinomial", "bernoulli", "gumbel")
@@ -213,8 +214,7 @@ def _mixes(node: ast.AST, has_axis: bool) -> bool:
     return (
         not axes
         or axes[0] not in (("-1", "1", "2", "3") if has_axis else ("-1",))
-        or name == "squeeze"
-        and not has_axis
+        or (name == "squeeze" and not has_axis)
     )
 
 

@@ -153,7 +153,7 @@ def _extreme_of_two(b: Builder, call: Call) -> Item:
 def _where(b: Builder, call: Call) -> Item:
     if len(call.arguments) != 3 or not call.callee:
         raise b.decline("`where` has no batched form with these arguments")
-    return arithmetic.chosen(b, *call.arguments[:3], library=call.library)  # type: ignore[misc]
+    return arithmetic.chosen(b, call.arguments[0], call.arguments[1], call.arguments[2], call.library)
 
 
 @operation("dot inner matmul")
@@ -491,20 +491,19 @@ def _filled_like(b: Builder, call: Call) -> Item:
 
 @operation("Categorical Bernoulli Normal")
 def _distribution(b: Builder, call: Call) -> Item:
-    given = {**{"": call.arguments[0]}} if call.arguments else {}
-    given |= {" ": call.arguments[1]} if len(call.arguments) > 1 else {}
-    given |= {name: item for name, item in call.keywords.items() if name != "validate_args"}
-    first = b.batch(next(iter(given.values())), "torch")
+    given = [("", item) for item in call.arguments]
+    given += [(f"{name}=", item) for name, item in call.keywords.items() if name != "validate_args"]
+    first = b.batch(given[0][1], "torch")
     shape = first.form.shape
     draw = shape[:-1] if call.name == "Categorical" else shape
-    if call.library != "torch" or any(b.form(item).shape not in (shape, ()) for item in given.values()):
+    if call.library != "torch" or any(b.form(item).shape not in (shape, ()) for _, item in given):
         raise b.decline("this distribution's parameters differ in shape")
     layout = core_of(draw) + shape[len(draw) :]
     codes = [
-        f"{name}=" * bool(name.strip())
-        + (b.arranged(b.batch(item, "torch"), layout) if varies(item) else b.each(item).code)
-        for name, item in given.items()
+        label + (b.arranged(b.batch(item, "torch"), layout) if varies(item) else b.each(item).code)
+        for label, item in given
     ]
+    codes += [f"{name}={b.each(item).code}" for name, item in call.keywords.items() if name == "validate_args"]
     return Distribution(text.call(call.callee, *codes), replace(first.form, shape=draw), b.rows)
 
 

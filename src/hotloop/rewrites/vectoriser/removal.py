@@ -1,4 +1,4 @@
-"""Remove a loop altogether: appends become batches, sums become `sum`, and side effects follow in a loop of their own."""
+"""Remove a loop altogether: appends become batches, sums become `sum`, and side effects get a loop of their own."""
 
 import ast
 
@@ -202,10 +202,8 @@ class Remover(Translator):
         for name in sorted(shaping.reads(node) & set(self.frame.variables) - self._loop_targets(node)):
             item = self.value(ast.copy_location(ast.Name(name, ast.Load()), node))
             if (
-                isinstance(item, Batch)
-                and name in shaping.changes(*self.body[self.body.index(node) :])
-                or self._effect_inputs.setdefault(name, item) != item
-            ):
+                isinstance(item, Batch) and name in shaping.changes(*self.body[self.body.index(node) :])
+            ) or self._effect_inputs.setdefault(name, item) != item:
                 raise self.b.decline(f"`{name}` changes between this line and the end of the pass")
             self.kept.append(item)
 

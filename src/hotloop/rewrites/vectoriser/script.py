@@ -176,10 +176,10 @@ def _writers(statement: Statement, name: str) -> list[Statement]:
     found = flow.definitions(statement, name)
     blocks = [statement.block, *(ancestor.block for ancestor in statement.ancestors)]
     for earlier in reversed(statement.scope.statements[: statement.index]):
-        if isinstance(earlier.node, ast.If) and any(earlier.block is block for block in blocks):
-            if earlier not in statement.ancestors and _always_assigns([earlier.node], name):
-                shared = set(earlier.loops) >= set(statement.loops)
-                return [s for s in found if earlier.index <= s.index and (s.index < statement.index or not shared)]
+        always_runs = earlier not in statement.ancestors and any(earlier.block is block for block in blocks)
+        if always_runs and isinstance(earlier.node, ast.If) and _always_assigns([earlier.node], name):
+            shared = set(earlier.loops) >= set(statement.loops)
+            return [s for s in found if earlier.index <= s.index and (s.index < statement.index or not shared)]
     return found
 
 

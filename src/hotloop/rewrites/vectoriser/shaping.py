@@ -7,6 +7,7 @@ from hotloop.rewrites.vectoriser.script import names_under
 from hotloop.source import syntax
 
 NewName = Callable[[str], str]
+_MUTATORS = {"append", "appendleft", "extend", "insert", "pop", "popleft", "remove", "clear", "update", "fill", "sort"}
 
 
 def without_jumps(block: list[ast.stmt], jumps: tuple[type[ast.stmt], ...] = (ast.Continue,)) -> list[ast.stmt]:
@@ -153,13 +154,13 @@ def changes(*nodes: ast.AST) -> set[str]:
     for part in (part for node in nodes for part in ast.walk(node)):
         if isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load):
             paths.add(syntax.base_path(part))
-        elif isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute):
-            if part.func.attr in _MUTATORS or part.func.attr.endswith("_"):
-                paths.add(syntax.base_path(part.func.value))
+        elif isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute) and _mutates(part.func.attr):
+            paths.add(syntax.base_path(part.func.value))
     return {path for path in paths if path}
 
 
-_MUTATORS = {"append", "appendleft", "extend", "insert", "pop", "popleft", "remove", "clear", "update", "fill", "sort"}
+def _mutates(method: str) -> bool:
+    return method in _MUTATORS or method.endswith("_")
 
 
 def needed_before(block: list[ast.stmt], later: set[str]) -> set[str]:

@@ -8,12 +8,11 @@ from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import lookup, no_grad
 from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.vectoriser import networks, shaping
-from hotloop.rewrites.vectoriser.hoisting import Hoister
+from hotloop.rewrites.vectoriser.hoisting import Hoister, loses_its_graph
 from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.source import syntax
 from hotloop.source.program import Statement
 
-_CUTS_THE_GRAPH = ("item", "detach", "data", "argmax")
 _RANDOM_OR_STATEFUL = ("Dropout", "BatchNorm", "RReLU")
 
 
@@ -37,7 +36,7 @@ def cheapen(loop: Loop, draft: Draft) -> list[str]:
         idle = [
             statement
             for statement in dict.fromkeys(calls.values())
-            if all(_is_cut(statement, call) for call, at in calls.items() if at is statement)
+            if all(loses_its_graph(statement, call) for call, at in calls.items() if at is statement)
             and _built_a_graph(loop, statement)
             and no_grad.can_go_whole(loop.script.profile, statement)
         ]
@@ -72,13 +71,6 @@ def _torch_network(loop: Loop, statement: Statement, call: ast.Call) -> Value | 
 def _built_a_graph(loop: Loop, statement: Statement) -> bool:
     values = loop.script.profile.values(statement).values()
     return any(value.type == "call" and value.items[0].graph for value in values)
-
-
-def _is_cut(statement: Statement, call: ast.Call) -> bool:
-    """Whether the call's result loses its graph within its own line."""
-    return any(
-        isinstance(outer, ast.Attribute) and outer.attr in _CUTS_THE_GRAPH for outer in lookup.parents(statement, call)
-    )
 
 
 def _share_forward_pass(loop: Loop, draft: Draft, calls: dict[ast.Call, Statement]) -> list[ast.Call]:

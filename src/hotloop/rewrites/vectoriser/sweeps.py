@@ -101,7 +101,7 @@ def _tensors_read(loop: Loop) -> dict[str, Value]:
                 continue
             seen = loop.script.seen_anywhere(statement.line, path)
             if path in loop.variables:  # the run saw what later passes left in it, so go by where it starts
-                starts = [getattr(source.node, "value", None) for source in sources]
+                starts = [lookup.assigned_value(source, path) for source in sources]
                 if all(isinstance(start, ast.Constant) for start in starts):
                     continue
                 raise lookup.declined(statement, f"`{path}` may start as a tensor with a gradient")

@@ -87,7 +87,7 @@ class Translator:
 
     def hints(self, name: str) -> list[str]:
         name = self._invented.get(name, name)
-        return [name, *text.plurals(name)]
+        return [name, *[f"new_{name}"] * (self.b.rows is not self.b.all_rows), *text.plurals(name)]
 
     def holders(self, memory: object) -> list[str]:
         """The variables that share this memory."""
@@ -108,6 +108,14 @@ class Translator:
             item = replace(item, form=form_of(seen), seen=seen)
         if isinstance(item, Same | Each) and name in self._written_into(line) and not self.depth:
             item = self._own_copy(item)
+        if (
+            isinstance(item, Each)
+            and item.code.endswith("]")
+            and item.code not in b.subjects
+            and not self.depth
+            and name != "_"
+        ):
+            b.subjects[item.code] = self._invented.get(name, name)
         if isinstance(item, Batch | Distribution) and not text.is_path(item.code):
             placeholder = b.placeholder(*self.hints(name))
             b.assign(placeholder, item.code, passing=self.depth > 0 or name in self._invented)
@@ -270,7 +278,7 @@ class Translator:
         old = self.value(ast.copy_location(ast.Name(target.id, ast.Load()), target))
         new = arithmetic.binary(b, old, node.op, self.value(node.value))
         form = b.form(old)
-        is_number = form.library != "torch" and not form.shape or form.library == "tensorflow"
+        is_number = (form.library != "torch" and not form.shape) or form.library == "tensorflow"
         is_new = isinstance(old, Same) and not text.is_path(old.code)
         is_unshared = (
             isinstance(old, Batch)
