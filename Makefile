@@ -6,8 +6,9 @@ HEADLESS := SDL_VIDEODRIVER=dummy SDL_AUDIODRIVER=dummy
 
 .PHONY: demo test lint docs constraints
 
-demo: $(VENV)/.all ## Profile a slow DQN, and then train the same agent on the fast path
+demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent on the fast path
 	$(HEADLESS) $(BIN)/hotloop profile --python $(BIN)/python examples/lunar_dqn.py
+	$(HEADLESS) $(BIN)/hotloop fix --python $(BIN)/python examples/lunar_dqn.py
 	$(BIN)/hotloop train lunar-dqn
 
 test: lint ## Lint, check types and run the tests

@@ -75,7 +75,9 @@ def _search(job: "Job", unsafe: bool, ignored: list[str], seeds: int, learning_s
     from hotloop.recording.files import RUNS_FOLDER
     from hotloop.report.fix_terminal import FixProgress
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the trials are cleared away
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) == signal.SIG_DFL:  # end as after Ctrl-C, so that the trials are cleared away
+            signal.signal(number, signal.default_int_handler)
     before = changes.snapshot([Path.cwd(), *([] if job.is_module else [Path(job.script).parent])], Path(RUNS_FOLDER))
     with contextlib.closing(FixProgress()) as progress, contextlib.closing(Lab(job)) as lab:
         result = Search(lab, progress, unsafe, ignored).run()

@@ -119,7 +119,7 @@ class Reference:
             raise NotProved(str(difference)) from None
         if reference.latest.ended and not run.latest.ended:
             raise NotProved("it goes on where the original ends")
-        if not agreement.compared or (self._lab.learns and "weights" not in agreement.compared):
+        if not agreement.compared or (self._lab.learns and {"weights", "arrays"}.isdisjoint(agreement.compared)):
             raise NotProved("the weights that the script trains are out of hotloop's sight")
         return agreement
 

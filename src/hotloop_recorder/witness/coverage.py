@@ -6,6 +6,7 @@ import ast
 import linecache
 import os
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable
 from types import CodeType, FrameType
@@ -33,9 +34,11 @@ class Coverage:
     def start(self) -> None:
         sys._getframe().f_trace_opcodes = True  # Python 3.12 reports none unless a frame asked before tracing began
         sys.settrace(self._on_call)
+        threading.settrace(self._on_call)
 
     def stop(self) -> None:
         sys.settrace(None)
+        threading.settrace(None)  # type: ignore[arg-type,unused-ignore]
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             frame.f_trace, frame.f_trace_opcodes = None, False

@@ -40,7 +40,8 @@ class TorchState:
             for kind in ("_parameters", "_buffers"):
                 for attribute, tensor in vars(module).get(kind, {}).items():
                     if tensor is not None and not type(tensor).__name__.startswith("Uninitialized"):
-                        yield self._slot("weights", f"{name} {attribute}", tensor, id(tensor) in trained)
+                        by_hand = not trained and tensor.requires_grad  # the script has no optimizer
+                        yield self._slot("weights", f"{name} {attribute}", tensor, by_hand or id(tensor) in trained)
         for name, weights, optimizer in trained.values():
             yield self._slot("weights", name, weights, trained=True)
             for key, value in optimizer.state.get(weights, {}).items():
