@@ -46,6 +46,24 @@ def test_one_batch_is_one_step_and_the_loss_is_still_read():
     assert_same(script, fixed, "loss", "losses")
 
 
+def test_a_wrapper_with_its_own_predict_is_left_alone():
+    body = """
+        class Wrapper:
+            def __init__(self, model):
+                self.model = model
+
+            def predict(self, x):
+                return self.model.predict(x, verbose=0)  # here
+
+        def act(model):
+            return model.predict(data[:1])
+
+        q = act(Wrapper(model))
+    """
+    script = Script("keras-call-per-step", SETUP, body)
+    assert_same(script, script.fixed(), "q")
+
+
 def test_more_rows_than_a_batch_are_several_steps():
     body = "loss = model.fit(data, data[:, :2], shuffle=False, verbose=0).history['loss'][-1]  # here\n"
     script = Script("keras-call-per-step", SETUP, body)

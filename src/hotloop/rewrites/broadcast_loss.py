@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from hotloop.analysis.profile import Profile
+from hotloop.recording.events import Shape
 from hotloop.rewrites.rewrite import Proposal
 from hotloop.rewrites.tools import lookup, no_grad
 from hotloop.rewrites.tools.draft import Draft
@@ -15,6 +16,7 @@ from hotloop.source.program import Statement
 
 Form = Literal["column", "flat", "scalar"] | None  # None where it is not known
 
+_OTHER: dict[Form, Form] = {"column": "flat", "flat": "column"}
 _ELEMENTWISE = {
     "detach", "float", "to", "clone", "pow", "exp", "log", "abs", "square", "sqrt", "clamp", "clip", "cpu", "double",
     "tanh", "masked_fill", "from_numpy", "tensor", "as_tensor", "FloatTensor", "Tensor", "stop_gradient", "cast",
@@ -27,39 +29,32 @@ _CHANGES = "Each value now meets its own target, where it met all of them, so th
 def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     statements = lookup.places(finding)
     wanted = _form_expected_later(profile, statements)
-    for form in (wanted, "flat" if wanted == "column" else "column"):
+    for form in (wanted, _OTHER[wanted]):
         draft = Draft(profile.program)
         for statement in statements:
             if not _mend(profile, draft, statement, form) and statement is finding.diagnosis.statement:
                 raise lookup.declined(statement, "it is not clear which part of this line is the column")
-        yield draft.proposal(
-            "unsafe", f"Make both sides {'columns' if form == 'column' else 'flat'}, so that they pair up", _CHANGES
-        )
+        title = f"Make both sides {'columns' if form == 'column' else 'flat'}, so that they pair up"
+        yield draft.proposal("unsafe", title, _CHANGES)
 
 
-def _form_expected_later(profile: Profile, statements: list[Statement]) -> str:
+def _form_expected_later(profile: Profile, statements: list[Statement]) -> Form:
     """A column if the square only goes on to meet columns, as when a target is compared with `q.gather(1, a)`."""
     partners = set()
     for row in profile.detail.operators:
         is_square = len(row.output) == 2 and row.output[0] == row.output[1] > 1
-        if (
-            is_square
-            and not row.stage
-            and (row.output in row.shapes or (row.name == "expand" and profile.site_of(row) not in statements))
-        ):
+        is_later = row.output in row.shapes or (row.name == "expand" and profile.site_of(row) not in statements)
+        if is_square and is_later and not row.stage:
             partners |= {len(shape) for shape in row.shapes if shape in (row.output[:1], (row.output[0], 1))}
     return "column" if partners == {2} else "flat"
 
 
-def _mend(profile: Profile, draft: Draft, statement: Statement, wanted: str) -> bool:
-    on_tensorflow = any(
-        name.startswith("tensorflow.") for other in statement.scope.statements for name in other.full_names
+def _mend(profile: Profile, draft: Draft, statement: Statement, wanted: Form) -> bool:
+    uses_tensorflow = any(name.startswith("tensorflow") for name in statement.imports.values()) or any(
+        value.name == "tensorflow" for value in profile.values(statement).values()
     )
-    suffixes = (
-        {"flat": "[:, 0]", "column": "[:, None]"}
-        if on_tensorflow
-        else {"flat": ".squeeze(-1)", "column": ".unsqueeze(-1)"}
-    )
+    methods, indexes = (".squeeze(-1)", ".unsqueeze(-1)"), ("[:, 0]", "[:, None]")
+    suffix = (indexes if uses_tensorflow else methods)[wanted == "column"]
     forms: dict[ast.AST, Form] = {}
     doubtful, mended = [], False
     for node in reversed(statement.parts):  # the parts of an expression before the whole
@@ -67,12 +62,12 @@ def _mend(profile: Profile, draft: Draft, statement: Statement, wanted: str) -> 
         forms[node] = _form(profile, statement, node, forms)
         known = [forms[side] for side in sides]
         if set(known) == {"column", "flat"}:
-            draft.follow(statement, sides[known.index(wanted) - 1], suffixes[wanted])  # type: ignore[arg-type]
-            forms[node], mended = "column" if wanted == "column" else "flat", True
+            draft.follow(statement, sides[known.index(_OTHER[wanted])], suffix)
+            forms[node], mended = wanted, True
         elif None in known and {"column", "flat"} & set(known):
-            doubtful.append(sides[known.index(None) - (wanted not in known)])
+            doubtful.append(sides[known.index(None if wanted in known else _OTHER[wanted])])
     if not mended and len(doubtful) == 1:  # the recording shows that the two forms meet on this line, so it is here
-        draft.follow(statement, doubtful[0], suffixes[wanted])
+        draft.follow(statement, doubtful[0], suffix)
     return mended or len(doubtful) == 1
 
 
@@ -89,15 +84,7 @@ def _form(profile: Profile, statement: Statement, node: ast.AST, forms: dict[ast
     if profile.number(statement, node) is not None:
         return "scalar"
     if (value := lookup.value_of(profile, statement, node)) and value.shape is not None:
-        return (
-            "scalar"
-            if value.shape in ((), (1,))
-            else "flat"
-            if len(value.shape) == 1
-            else "column"
-            if value.shape[1:] == (1,)
-            else None
-        )
+        return _form_of_shape(value.shape)
     if isinstance(node, ast.BinOp):
         sides = {forms[node.left], forms[node.right]} - {"scalar"}
         return "scalar" if not sides else sides.pop() if len(sides) == 1 else None
@@ -108,6 +95,14 @@ def _form(profile: Profile, statement: Statement, node: ast.AST, forms: dict[ast
     if isinstance(node, ast.Subscript):
         return _form_of_item(profile, statement, node, forms)
     return _form_of_call(profile, statement, node, forms) if isinstance(node, ast.Call) else None
+
+
+def _form_of_shape(shape: Shape) -> Form:
+    if shape in ((), (1,)):
+        return "scalar"
+    if len(shape) == 1:
+        return "flat"
+    return "column" if shape[1:] == (1,) else None
 
 
 def _form_of_item(profile: Profile, statement: Statement, node: ast.Subscript, forms: dict[ast.AST, Form]) -> Form:
@@ -131,12 +126,7 @@ def _form_of_call(profile: Profile, statement: Statement, call: ast.Call, forms:
     if name in ("gather", "unsqueeze") or (name in ("view", "reshape") and numbers[-1:] == ["1"]):
         return "column"
     if name in _REDUCTIONS and not (rest and rest[0] and forms.get(rest[0]) != "scalar"):
-        has_axis = bool(numbers or {"dim", "axis"} & set(options))
-        return (
-            "scalar"
-            if not has_axis
-            else "column"
-            if "True" in (options.get("keepdim"), options.get("keepdims"))
-            else "flat"
-        )
+        if not numbers and {"dim", "axis"}.isdisjoint(options):
+            return "scalar"
+        return "column" if "True" in (options.get("keepdim"), options.get("keepdims")) else "flat"
     return "column" if call in no_grad.network_calls(profile, statement) else None

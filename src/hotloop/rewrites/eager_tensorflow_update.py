@@ -17,61 +17,43 @@ _PYTHON_CALLS = {
     "print", "float", "int", "bool", "next", "numpy", "item", "tolist", "astype", "predict", "predict_on_batch",
     "fit", "train_on_batch", "get_weights", "set_weights", "step", "pop", "popleft", "choice", "integers", "add_scalar",
 }  # fmt: skip
-_DATA = ("array", "tensor", "list", "tuple", "deque", "dict")
-_TITLE = "Compile the update with `tf.function`"
+_LAST_CALLS = {"apply_gradients", "apply", "minimize", "gradient"}
 
 
 def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     """The whole function if all of it can be traced, or else a new one made of the part that can."""
     tape = finding.diagnosis.statement
-    others = [other for other in finding.diagnosis.also if other.scope is not tape.scope]
-    draft = Draft(profile.program)
-    for first in {statement.scope: statement for statement in reversed([tape, *others])}.values():
-        _compile(profile, draft, first)
-    yield draft.proposal("safe", _TITLE)
-
-
-def _compile(profile: Profile, draft: Draft, tape: Statement) -> None:
-    function = tape.scope.node
-    if any("function" in ast.unparse(decorator) for decorator in getattr(function, "decorator_list", ())):
-        raise lookup.declined(
-            tape, "this is in a `tf.function` already, so eager execution must be switched on elsewhere"
-        )
-    run = _update(tape)
-    if obstacle := _obstacle(profile, run):
+    if obstacle := _obstacle(profile, run := _update(tape)):
         raise obstacle
-    top = [statement for statement in tape.scope.statements if not statement.parent]
-    decorator = (
-        "@"
-        + header.imported(draft, tape, "tensorflow.function")
-        + ("(reduce_retracing=True)" if _rows_vary(profile, run) else "")
-    )
-    takes_arrays = all(
-        (value := profile.values(reader).get(name)) is None or value.type in ("array", "tensor", "object")
-        for name in tape.scope.parameters
-        for reader in tape.scope.statements
-    )
-    if (
-        isinstance(function, ast.FunctionDef)
-        and takes_arrays
-        and not _obstacle(profile, top)
-        and not _casts(profile, draft, top, tape.scope.parameters)
-    ):
+    draft = Draft(profile.program)
+    options = "(reduce_retracing=True)" if _rows_vary(profile, run) else ""
+    decorator = f"@{header.imported(draft, tape, 'tensorflow.function')}{options}"
+    function = tape.scope.node
+    if isinstance(function, ast.FunctionDef) and _can_decorate(profile, tape, function):
         draft.insert(tape, function.lineno, [decorator], draft.indent(tape, function.lineno))
-        return
-    block = lookup.siblings(run[0])
-    while run[0] is not block[0] and _belongs(profile, wider := [block[block.index(run[0]) - 1], *run]):
-        run = wider
-    _extract(profile, draft, run, decorator)
+    else:
+        block = lookup.siblings(run[0])
+        while run[0] is not block[0] and _belongs(profile, wider := [block[block.index(run[0]) - 1], *run]):
+            run = wider
+        _extract(profile, draft, run, decorator)
+    yield draft.proposal("safe", "Compile the update with `tf.function`")
+
+
+def _can_decorate(profile: Profile, tape: Statement, function: ast.FunctionDef) -> bool:
+    """Numbers and lists as arguments would be traced again for each new value."""
+    if any("function" in ast.unparse(decorator) for decorator in function.decorator_list):
+        raise lookup.declined(tape, "this is compiled already, so eager execution must be switched on elsewhere")
+    scope = tape.scope
+    top = [statement for statement in scope.statements if not statement.parent]
+    given = [profile.values(reader).get(name) for name in scope.parameters for reader in scope.statements]
+    if any(value and value.type not in ("array", "tensor", "object") for value in given):
+        return False
+    return not _obstacle(profile, top) and not _miscast(profile, top, scope.parameters)
 
 
 def _update(tape: Statement) -> list[Statement]:
     """From the first tape to the last optimizer step that is in the same block."""
-    ends = [
-        s
-        for s in tape.scope.statements[tape.index :]
-        if s.called_names & {"apply_gradients", "apply", "minimize", "gradient"}
-    ]
+    ends = [statement for statement in tape.scope.statements[tape.index :] if statement.called_names & _LAST_CALLS]
     for first in (tape, *tape.ancestors):
         if lasts := [found for end in ends if (found := lookup.beside(end, first))]:
             return lookup.span(first, lasts[-1])
@@ -91,21 +73,13 @@ def _obstacle(profile: Profile, run: list[Statement]) -> Declined | None:
     for statement in lookup.reached_from(profile.program, inside):
         own = inside if statement in inside else statement.scope.statements
         local = {path for other in own for path in other.assigns if path.isidentifier()}
-        python = sorted(statement.called_names & _PYTHON_CALLS) + sorted(
+        if python := (statement.called_names & _PYTHON_CALLS) | set(
             filter(_PYTHON_MODULES.search, statement.full_names)
-        )
-        if python:
-            return lookup.declined(statement, f"`{python[0]}` would run only once, while the function is traced")
-        lasting = {path for path in statement.assigns | statement.mutates if path not in local}
-        if lasting or isinstance(statement.node, ast.Global | ast.Nonlocal):
-            return lookup.declined(
-                statement, "this changes Python state, which would happen only while the function is traced"
-            )
-        if (
-            statement in inside
-            and isinstance(statement.node, ast.Break | ast.Continue)
-            and statement.loops[0] not in inside
         ):
+            return lookup.declined(statement, f"`{min(python)}` would run only once, while the function is traced")
+        if (statement.assigns | statement.mutates) - local or isinstance(statement.node, ast.Global | ast.Nonlocal):
+            return lookup.declined(statement, "this changes Python state, which only the tracing would do")
+        if isinstance(statement.node, ast.Break | ast.Continue) and statement.loops[0] not in own:
             return lookup.declined(statement, "this leaves a loop from the middle of the update")
         given = inputs if statement in inside else statement.scope.parameters
         for path in sorted(statement.reads - local - set(given)):
@@ -120,16 +94,15 @@ def _changes(profile: Profile, statement: Statement, path: str) -> bool:
         return False
     name = syntax.last_name(path)
     writers = lookup.assignments(profile.program, statement, path)
-    if value is None or value.type in _DATA:
-        writers += [s for s in profile.program.statements if any(syntax.last_name(own) == name for own in s.mutates)]
-    in_setup = [
-        s
-        for s in writers
-        if s.scope.name == "__init__"
-        or (s.scope.name == "<module>" and not any(lookup.trains(profile, loop) for loop in s.loops))
-    ]
-    others = [s for s in writers if s not in in_setup]
-    return any(map(profile.runs, others)) if value and value.type == "object" else bool(others)
+    writers += [other for other in profile.program.statements if name in map(syntax.last_name, other.mutates)]
+    later = [writer for writer in writers if not _is_setup(profile, writer)]
+    return any(map(profile.runs, later)) if value and value.type == "object" else bool(later)
+
+
+def _is_setup(profile: Profile, statement: Statement) -> bool:
+    if isinstance(statement.scope.node, ast.Module):
+        return not any(lookup.trains(profile, loop) for loop in statement.loops)
+    return statement.scope.name == "__init__"
 
 
 def _inputs(run: list[Statement]) -> list[str]:
@@ -161,18 +134,25 @@ def _rows_vary(profile: Profile, run: list[Statement]) -> bool:
     return len(rows) > 1 or not samples
 
 
-def _casts(profile: Profile, draft: Draft, run: list[Statement], names: list[str]) -> dict[str, str]:
-    """Eager TensorFlow gives a NumPy array the dtype of the tensor that it meets. A compiled function does not."""
-    dtype = "float64" if any(network.dtype == "float64" for network in profile.detail.networks.values()) else "float32"
-    casts = {}
-    for name in names:
-        value = next(filter(None, (profile.values(s).get(name) for s in lookup.within(run) if name in s.reads)), None)
-        is_float = value and value.type == "array" and value.dtype.startswith("float") and value.dtype != dtype
-        is_fraction = value and value.type == "number" and value.number is not None and not value.number.is_integer()
-        if is_float or is_fraction:
-            convert, kind = (header.imported(draft, run[0], f"tensorflow.{part}") for part in ("constant", dtype))
-            casts[name] = f"{convert}({name}, {kind})"
-    return casts
+def _dtype(profile: Profile) -> str:
+    return "float64" if any(network.dtype == "float64" for network in profile.detail.networks.values()) else "float32"
+
+
+def _miscast(profile: Profile, run: list[Statement], names: list[str]) -> set[str]:
+    """Eager TensorFlow gives arrays and floats the dtype of the tensor that they meet. A compiled function does not."""
+    return {
+        name
+        for statement in lookup.within(run)
+        for name, value in profile.values(statement).items()
+        if name in names and name in statement.reads
+        if (value.type == "number" and value.name.startswith("float"))
+        or (value.type == "array" and value.dtype.startswith("float") and value.dtype != _dtype(profile))
+    }
+
+
+def _as_tensor(profile: Profile, draft: Draft, at: Statement, name: str) -> str:
+    constant, dtype = (header.imported(draft, at, f"tensorflow.{part}") for part in ("constant", _dtype(profile)))
+    return f"{constant}({name}, {dtype})"
 
 
 def _extract(profile: Profile, draft: Draft, run: list[Statement], decorator: str) -> None:
@@ -180,7 +160,7 @@ def _extract(profile: Profile, draft: Draft, run: list[Statement], decorator: st
     if leaving := next((s for s in lookup.within(run) if isinstance(s.node, ast.Return)), None):
         raise lookup.declined(leaving, "this returns from the middle of the update")
     inputs, outputs = _inputs(run), ", ".join(lookup.read_outside(run))
-    casts = _casts(profile, draft, run, inputs)
+    casts = {name: _as_tensor(profile, draft, first, name) for name in _miscast(profile, run, inputs)}
     name = draft.fresh(first, "compiled_update")
     is_method = isinstance(function, ast.FunctionDef) and any(own.arg == "self" for own in function.args.args[:1])
     lines = [decorator, f"def {name}({', '.join(['self', *inputs] if is_method else inputs)}):"]

@@ -58,7 +58,14 @@ def _sites(profile: Profile, finding: Finding) -> list[Site]:
         for statement in lookup.in_order([*seen, *rare])
         for call in statement.calls
         if lookup.is_call(call, *_PARAMETERS) and lookup.receiver(call) and _model_name(call) in models
+        if statement in seen or not _may_be_users_own(profile, statement, call)
     ]
+
+
+def _may_be_users_own(profile: Profile, statement: Statement, call: ast.Call) -> bool:
+    """A class that wraps a model often has a `predict` too, and is often called `model` as well."""
+    model = profile.value(statement, lookup.receiver(call) or call)
+    return bool(lookup.callees(profile.program, statement, call)) and not (model and model.layers)
 
 
 def _model_name(call: ast.Call) -> str:

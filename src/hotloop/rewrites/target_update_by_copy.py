@@ -22,6 +22,7 @@ _PLUMBING = {
     *_LOADERS, *_READERS, "zip", "enumerate", "range", "len", "items", "keys", "values", "append", "clone", "list",
     "dict", "deepcopy",
 }  # fmt: skip
+_EMPTY = ("[]", "{}", "list()", "dict()")
 _BUFFERS = re.compile(r"BatchNorm|InstanceNorm|register_buffer|nn\.Buffer|spectral_norm")
 
 
@@ -63,15 +64,8 @@ def _understand(profile: Profile, load: Statement) -> Update:
         raise lookup.declined(load, "this is not a plain load of one network's weights")
     run = _run_up_to(load)
     inside = lookup.within(run)
-    for statement in inside:
-        if statement.called_names - _PLUMBING or not isinstance(
-            statement.node, ast.Assign | ast.AugAssign | ast.For | ast.Expr
-        ):
-            raise lookup.declined(statement, "this does more than blend every weight in the same way")
-        if not all(map(str.isidentifier, statement.assigns | statement.mutates)) or any(
-            getattr(part, "ifs", None) for part in statement.parts
-        ):
-            raise lookup.declined(statement, "this does more than blend every weight in the same way")
+    if other := next((statement for statement in inside if not _only_moves_weights(statement)), None):
+        raise lookup.declined(other, "this does more than blend every weight in the same way")
     if shared := lookup.read_outside(run):
         raise lookup.declined(load, f"`{shared[0]}` is read again later")
 
@@ -102,30 +96,24 @@ def _understand(profile: Profile, load: Statement) -> Update:
     return replace(update, kept=factors[ast.unparse(target)], taken=factors[update.source])
 
 
+def _only_moves_weights(statement: Statement) -> bool:
+    is_plain = isinstance(statement.node, ast.Assign | ast.AugAssign | ast.For | ast.Expr)
+    is_local = all(map(str.isidentifier, statement.assigns | statement.mutates))
+    filters = any(isinstance(part, ast.IfExp) or getattr(part, "ifs", None) for part in statement.parts)
+    return is_plain and is_local and not filters and statement.called_names <= _PLUMBING
+
+
 def _run_up_to(load: Statement) -> list[Statement]:
-    """The load, and the statements above it that prepare the weights."""
+    """From the first statement that reads weights or starts a collection for them, to the load."""
+    earlier = [statement for statement in lookup.siblings(load) if statement.index <= load.index]
+    feeding = flow.upstream([load], lambda statement: lookup.beside(statement, load) not in earlier)
 
-    def is_setting(statement: Statement) -> bool:
-        """`tau = ...`: not part of the copying."""
-        return not any(
-            s.called_names & {*_READERS} or s.is_loop
-            for s in flow.upstream([statement], lambda s: not lookup.beside(s, load))
-        ) and not any(isinstance(part, ast.List | ast.Dict) for part in statement.parts)
+    def starts(statement: Statement) -> bool:
+        is_empty = isinstance(statement.node, ast.Assign) and ast.unparse(statement.node.value) in _EMPTY
+        return is_empty or not statement.called_names.isdisjoint(_READERS)
 
-    feeding = flow.upstream(
-        [load],
-        lambda s: not lookup.beside(s, load) or s.index > load.index or is_setting(s) or _builds_network(s, load),
-    )
-    first = min((lookup.beside(s, load) or load for s in feeding), key=lambda s: s.index)
+    first = next((outer for outer in earlier if any(map(starts, feeding.intersection(outer.body)))), load)
     return lookup.span(first, load)
-
-
-def _builds_network(statement: Statement, load: Statement) -> bool:
-    return (
-        bool(statement.called_names - _PLUMBING)
-        and statement.block is load.block
-        and not statement.called_names & {*_READERS}
-    )
 
 
 def _owners(statements: list[Statement]) -> dict[str, str]:

@@ -50,17 +50,16 @@ def _keeps(profile: Profile, statement: Statement) -> bool:
 
 
 def _is_merge(step: learning.StepCall, node: ast.AST) -> bool:
-    is_join = isinstance(node, ast.BoolOp | ast.BinOp) or lookup.is_call(node, "logical_or", "max", "any")
-    names = {
-        path
-        for path in syntax.paths_in(node)
-        if not isinstance(node, ast.Call) or path not in syntax.paths_in(node.func)
-    }
-    return (
-        is_join
-        and names == {step.terminated, step.truncated}
-        and not any(isinstance(part, ast.Constant | ast.Not) for part in ast.walk(node))
-    )
+    """`terminated or truncated`, however it is spelled."""
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
+        parts = node.values
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr | ast.Add):
+        parts = [node.left, node.right]
+    elif isinstance(node, ast.Call) and lookup.is_call(node, "logical_or", "max", "any") and node.args:
+        parts = node.args[0].elts if isinstance(node.args[0], ast.List | ast.Tuple) else node.args
+    else:
+        return False
+    return step.five_values and set(map(syntax.path_of, parts)) == {step.terminated, step.truncated}
 
 
 def _merged_flags(step: learning.StepCall, later: list[Statement]) -> set[str]:
@@ -70,8 +69,12 @@ def _merged_flags(step: learning.StepCall, later: list[Statement]) -> set[str]:
         path
         for s in later
         for path in s.assigns
-        if (value := lookup.assigned_value(s, path)) and _is_merge(step, value)
+        if (value := lookup.assigned_value(s, path)) and _is_merge(step, _without_cast(value))
     }
+
+
+def _without_cast(node: ast.expr) -> ast.expr:
+    return node.args[0] if isinstance(node, ast.Call) and lookup.is_call(node, "bool") and node.args else node
 
 
 def _flag_reads(
@@ -108,18 +111,12 @@ def _is_ending_value(step: learning.StepCall, statement: Statement) -> bool:
 
 
 def _ends_episode(source: Statement, later: list[Statement]) -> Statement | None:
-    tests = [
-        s for s in (*source.loops[:1], *later) if isinstance(s.node, ast.If | ast.While) and s.reads & source.assigns
-    ]
-    return next(
-        (
-            test
-            for test in tests
-            if test.is_loop
-            or any(isinstance(s.node, ast.Break | ast.Return) or "reset" in s.called_names for s in test.body)
-        ),
-        None,
-    )
+    """The test that leaves the episode by a value that this statement sets."""
+    for test in (*source.loops[:1], *later):
+        leaves = any(isinstance(s.node, ast.Break | ast.Return) or "reset" in s.called_names for s in test.body)
+        if test.reads & source.assigns and (test.is_loop or (isinstance(test.node, ast.If) and leaves)):
+            return test
+    return None
 
 
 def _old_gym_flag(draft: Draft, step: learning.StepCall) -> str:
