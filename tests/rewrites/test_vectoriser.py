@@ -39,7 +39,8 @@ for endings in ENDINGS:
     loss = found[0] if isinstance(found, tuple) else found
     if torch.is_tensor(loss) and loss.requires_grad:
         loss.sum().backward()
-    results.append([found, [None if w.grad is None else w.grad.clone() for n in (net, frozen, critic) for w in n.parameters()]])
+    gradients = [weights.grad for module in (net, frozen, critic) for weights in module.parameters()]
+    results.append([found, [None if part is None else part.clone() for part in gradients]])
     optimizer.step()
 """
 
@@ -124,7 +125,8 @@ REMOVED = {
         for s, a, r, s2, d in batch:  # loop
             with torch.no_grad():
                 y = r + GAMMA * (1 - int(d)) * critic(torch.cat([s2, net(s2)]))
-            errors.append(critic(torch.cat([s, F.one_hot(torch.tensor(a), 3).float()])) - y + critic(torch.cat([s2, net(s2)])))
+            q = critic(torch.cat([s, F.one_hot(torch.tensor(a), 3).float()]))
+            errors.append(q - y + critic(torch.cat([s2, net(s2)])))
         return torch.cat(errors).pow(2).mean()
     """,
     "expected SARSA": """
@@ -203,6 +205,20 @@ REMOVED = {
                 loss = error.abs() - 0.5
             losses.append(loss)
         return sum(losses)
+    """,
+    "rows counted by hand": """
+        guesses, i = torch.zeros(len(batch)), 0
+        for s, a, r, _, _ in batch:  # loop
+            guesses[i] = net(s)[a] - r
+            i += 1
+        return guesses.pow(2).mean()
+    """,
+    "a picture with its channels last": """
+        values = []
+        for s, a, r, _, _ in batch:  # loop
+            picture = s.numpy().reshape(2, 2, 1).transpose(2, 1, 0) / 255
+            values.append(net(torch.tensor(picture).flatten())[a].item())
+        return torch.FloatTensor(values)
     """,
     "both results of max": """
         best, chosen = [], []
@@ -346,6 +362,72 @@ def test_it_follows_helpers_and_calls_a_simple_one_by_name(tmp_path):
     """
     case = Case(tmp_path, script(body, definitions))
     assert not loops_in(case.text(case.proposals[0]))
+    for proposal in case.proposals:
+        case.assert_equal(proposal)
+
+
+def test_a_step_inside_the_users_own_methods_is_merged(tmp_path):
+    definitions = """
+        class Brain:
+            def predict(self, state):
+                with torch.no_grad():
+                    return net(state)
+
+            def update(self, state, wanted):
+                loss = F.mse_loss(net(state), torch.Tensor(wanted))
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+
+        brain = Brain()
+    """
+    body = """
+        for s, a, r, s2, d in batch:  # loop
+            wanted = brain.predict(s).tolist()
+            wanted[a] = r + (0 if d else GAMMA * brain.predict(s2).max().item())
+            brain.update(s, wanted)
+    """
+    case = Case(tmp_path, script(body, definitions), per_sample_update)
+    assert not loops_in(case.text(case.proposals[0]))
+    case.assert_equal(case.proposals[0], endings=[[0], [1], [0]])  # on one row, one step is the same as many
+
+
+def test_an_input_that_a_helper_keeps_changing_is_declined(tmp_path):
+    definitions = """
+        class Scaler:
+            mean = torch.zeros(4)
+
+            def observe(self, state):
+                self.mean = 0.5 * (self.mean + state)
+
+            def scale(self, state):
+                return state - self.mean
+
+        scaler = Scaler()
+    """
+    body = """
+        outputs = []
+        for s, a, r, s2, d in batch:  # loop
+            scaler.observe(s)
+            outputs.append(net(scaler.scale(s)))
+        return torch.stack(outputs)
+    """
+    case = Case(tmp_path, script(body, definitions))
+    assert not case.proposals
+    assert case.declined_line == "return state - self.mean"
+
+
+def test_a_network_is_not_called_ahead_of_its_switch_to_eval(tmp_path):
+    body = """
+        outputs = []
+        for s, a, r, s2, d in batch:  # loop
+            noisy.eval()
+            outputs.append(noisy(s) + net(s))
+            noisy.train()
+        return torch.stack(outputs).sum()
+    """
+    case = Case(tmp_path, script(body, "noisy = nn.Sequential(nn.Linear(4, 3), nn.Dropout(0.5))"))
+    assert len(case.proposals) == 2
     for proposal in case.proposals:
         case.assert_equal(proposal)
 
@@ -528,6 +610,17 @@ PER_ELEMENT = {
             R = rewards[t] + GAMMA * R * (1 - dones[t].item())
             returns.insert(0, R)
         return torch.stack(returns)
+    """,
+    "advantages summed afresh into a NumPy array": """
+        values = net(torch.stack([step[0] for step in batch]))[:, :1]
+        advantages = np.zeros(T, dtype=np.float32)
+        for t in range(T - 1):  # loop
+            weight, total = 1, 0
+            for k in range(t, T - 1):
+                total += weight * (rewards[k] + GAMMA * values.data[k + 1] - values.data[k])
+                weight *= GAMMA * 0.95
+            advantages[t] = total.item()
+        return advantages
     """,
     "advantages of several environments": """
         values = torch.rand(T + 1, 3)

@@ -1,7 +1,7 @@
 """Watch a small script with the recorder's own instruments, in this process; rewrite it; and run both versions.
 
-The line of the loop to rewrite ends with `# loop`. A script leaves what it computed in `results`, and may read `ENDINGS`:
-for each batch, which of its rows end an episode.
+The line of the loop to rewrite ends with `# loop`. A script leaves what it computed in `results`, and may read
+`ENDINGS`: for each batch, which of its rows end an episode.
 """
 
 import contextlib

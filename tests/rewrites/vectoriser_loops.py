@@ -74,7 +74,8 @@ def transition(ends):
 
 def note(*values):
     gradients = [weights.grad for net in (online, frozen) for weights in net.parameters()]
-    results.append([*values, *(None if part is None else part.clone() for part in gradients), online.out.bias.detach().clone()])
+    results.append([*values, *(None if part is None else part.clone() for part in gradients)])
+    results.append(online.out.bias.detach().clone())
 
 
 online, frozen = Net(), Net()
@@ -135,7 +136,8 @@ class Writer:
         if self.place == "function":
             return f"{preamble}\n\ndef learn(batch):\n{_indent(body)}\n\n{driver}    learn(batch)\n"
         return (
-            f"{preamble}\n\nclass Agent:\n    def __init__(self):\n        self.online, self.frozen = online, frozen\n\n"
+            f"{preamble}\n\nclass Agent:\n    def __init__(self):\n"
+            "        self.online, self.frozen = online, frozen\n\n"
             f"    def learn(self, batch):\n{_indent(_indent(body))}\n\n{driver}    Agent().learn(batch)\n"
         )
 
@@ -143,7 +145,7 @@ class Writer:
         before, inside, after = getattr(self, f"_shape_{self.shape.lower()}")()
         setup, effect, noted = self._effect()
         if self.ending == "continue":
-            inside = [*inside[0:0], *effect[:1] * (self.effect == "count"), *inside]
+            inside = [*effect, *inside] if self.effect in ("count", "print") else inside + effect
         else:
             inside += effect
         header, unpacking = self._header()
@@ -152,7 +154,7 @@ class Writer:
             for field in sorted(self.fields, key=len, reverse=True):
                 loop = _replace_word(loop, field, f"step.{field}")
             noted = noted.replace("reward", "step.reward")
-        step = ["loss.backward()", "optimizer.step()"] if self.shape != "A" and "loss" in "".join(after) else after[:0]
+        step = ["loss.backward()", "optimizer.step()"] if self.shape != "A" and "loss" in "".join(after) else []
         lines = ["frozen.zero_grad()", "optimizer.zero_grad()", *setup, *before, f"{header}  # loop", loop.rstrip("\n")]
         return "\n".join([*lines, *after, *step, f"note({'loss, ' * bool(step)}{noted})"]) + "\n"
 

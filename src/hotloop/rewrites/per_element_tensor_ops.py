@@ -7,10 +7,11 @@ from hotloop.analysis.profile import Profile
 from hotloop.rewrites import vectoriser
 from hotloop.rewrites.rewrite import Declined, Proposal
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import discounting, sweeps
+from hotloop.rewrites.vectoriser import discounting, shaping, sweeps
 from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.rewrites.vectoriser.removal import Remover
 from hotloop.rules.rule import Finding
+from hotloop.source.program import Statement
 
 Way = Callable[[Loop, Draft], None]
 
@@ -34,20 +35,30 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     chosen: list[tuple[Loop, Way]] = []
     reasons: list[Declined] = []
     for statement in vectoriser.outermost_loops(profile, finding.diagnosis.region):
+        failures = []
         for way in _WAYS:
             try:
                 step = (vectoriser.loop_of(profile, statement), way)
                 _proposal(profile, [*chosen, step])
             except Declined as declined:
-                reasons.append(declined)
+                failures.append(declined)
             else:
                 chosen.append(step)
                 break
+        reasons += failures[-1:] if _is_sweep(statement) else failures[:1]
     if not chosen:
         raise reasons[0]
     yield _proposal(profile, chosen)
     for step in chosen if len(chosen) > 1 else ():
         yield _proposal(profile, [step])
+
+
+def _is_sweep(loop: Statement) -> bool:
+    """Whether it nests, or carries a value from pass to pass, so that only the last way had a chance."""
+    body = getattr(loop.node, "body", [])
+    return any(inner.is_loop for inner in loop.body[1:]) or bool(
+        shaping.needed_before(body, set()) & shaping.writes(*body)
+    )
 
 
 def _proposal(profile: Profile, steps: list[tuple[Loop, Way]]) -> Proposal:

@@ -80,7 +80,11 @@ def _yields(form: Form, common: str, forms: list[Form], library: Library) -> boo
     """Whether the batch must be cast to get the type that its rows would have taken by themselves."""
     if not is_float(common) or form.dtype == common:
         return False
-    return form.library != library or library == "tensorflow" or (is_float(form.dtype) and not form.shape)
+    return (
+        form.library != library
+        or library == "tensorflow"
+        or ((is_float(form.dtype) or not form.dtype) and not form.shape)
+    )
 
 
 def _layout(forms: list[Form], batches: dict[int, Batch], shape: Shape) -> tuple[Shape, dict[int, Shape]]:

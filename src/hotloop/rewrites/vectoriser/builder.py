@@ -28,6 +28,7 @@ from hotloop.rewrites.vectoriser.values import (
 )  # fmt: skip
 from hotloop.source.program import Statement
 
+RESULT = "result"  # what a helper's value is called until the loop names it
 _TORCH_CASTS = {"float32": "float", "float64": "double", "int64": "long", "bool": "bool", "float16": "half"}
 _PLACEHOLDER = re.compile(r"_step_\d+_")
 _MODULES = {"numpy": "_np_", "torch": "_torch_", "tensorflow": "_tf_", "torch.nn.functional": "_F_"}
@@ -92,6 +93,11 @@ class Builder:
     def pin(self, placeholder: str, name: str) -> None:
         """Code after ours reads this value, by this name."""
         self._pinned[placeholder] = name
+
+    def adopt(self, placeholder: str, hints: list[str]) -> None:
+        """A value that came out of a helper gets the name that the loop gives it."""
+        if self._hints.get(placeholder, [""])[0] == RESULT:
+            self._hints[placeholder] = hints
 
     def is_stacked(self, each: Each) -> bool:
         return any(code.endswith(f"({self.listed(each)})") for code in self._known)
@@ -185,10 +191,10 @@ class Builder:
 
     def subject(self, code: str) -> str:
         """What the user calls the thing that this code is made from."""
-        if known := [name for part, name in self.subjects.items() if text.mentions(code, part)]:
-            return known[0]
         if field := re.search(rf"\[{ROW}\](?:\.(\w+)(?![\w(])|\[[\"'](\w+))", code):
             return field[1] or field[2]
+        if known := [name for part, name in self.subjects.items() if text.mentions(code, part)]:
+            return known[-1]
         if array := re.match(r"([^\W_]\w*)\[", code):
             return self.columns.get(array[1], array[1])
         for word in re.findall(r"[\w.]+", code):
@@ -273,7 +279,10 @@ class Builder:
             maker = {"numpy": "array", "torch": "tensor", "tensorflow": "constant"}[library]
             options = [dtype and f"dtype={self.dtype(library, dtype)}", form.device and f"device={device}"]
             if isinstance(item, Same) and not form.shape and library != "tensorflow":
-                maker, values = "full", f"({self.rows.count},), {item.code}"
+                is_zero = item.code in ("0", "0.0", "0.") and dtype
+                maker, values = (
+                    ("zeros", self.rows.count) if is_zero else ("full", f"({self.rows.count},), {item.code}")
+                )
             code = text.call(f"{self.module(library)}.{maker}", values, *options)
         else:
             library, joins = form.library, form.shape[:1] == (1,) and form.library != "tensorflow"

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
+from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.vectoriser import arithmetic, helpers, losses, networks, purity, text
 from hotloop.rewrites.vectoriser.operations import OPERATIONS, Call, constant
+from hotloop.rewrites.vectoriser.script import locals_of
 from hotloop.rewrites.vectoriser.values import (
     NUMBER,
     Batch,
@@ -67,7 +69,7 @@ def evaluate(t: Translator, node: ast.Call) -> Item:
     if found := network_of(t, node):
         owner = t.value(found[0])
         if not isinstance(owner, Same) or not t.may_batch(found[1]):
-            raise b.decline("this network is not the same for every row")
+            raise b.decline("this network changes from one row to the next")
         callee = owner.code if found[0] is func else f"{owner.code}.{name}"
         call = Call("" if found[0] is func else name, "python", callee, *_arguments(t, node))
         return networks.call(b, found[1], owner.code, call, _recorded(t, node, found[1]))
@@ -189,7 +191,10 @@ def _call_helper(t: Translator, node: ast.Call, helper: helpers.Helper) -> Item:
     b = t.b
     arguments, keywords = _arguments(t, node)
     call = Call(helper.scope.name, "python", b.each(t.value(node.func)).code, arguments, keywords)
-    is_pure = purity.is_pure_function(helper.script, helper.scope)
+    reached = lookup.reached_from(t.script.profile.program, helper.scope.statements)
+    shared = {syntax.last_name(path) for s in reached for path in s.reads if path not in locals_of(s.scope)}
+    changing = t.loop.changed_by_calls | set(map(syntax.last_name, t.changed | t.loop.shared_variables))
+    is_pure = purity.is_pure_function(helper.script, helper.scope) and not shared & changing
     if is_pure and not any(map(varies, [*arguments, *keywords.values()])):
         return _same_result(t, node, call)
     try:

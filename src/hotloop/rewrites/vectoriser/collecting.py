@@ -8,7 +8,7 @@ from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.vectoriser import arithmetic, lines, text
 from hotloop.rewrites.vectoriser.operations import OPERATIONS, Call
 from hotloop.rewrites.vectoriser.translator import Translator
-from hotloop.rewrites.vectoriser.values import Batch, Each, Item, Same
+from hotloop.rewrites.vectoriser.values import Batch, Each, Form, Group, Item, Same
 from hotloop.source import flow, syntax
 from hotloop.source.program import Statement
 
@@ -139,9 +139,12 @@ def _use(t: Translator, name: str, batch: Batch, statement: Statement, node: ast
     if library == "torch" and function in _CONVERTS and not batch.form.core:
         keywords: dict[str, Item] = {k.arg or "": Same(loop.script.source(k.value)) for k in call.keywords}
         if set(keywords) <= {"dtype", "device"} and len(call.args) == 1:
-            numbers = replace(batch, code=name, held=(), form=replace(batch.form, shape=(), library="python"))
-            made = b.batch(OPERATIONS["tensor"](b, Call(syntax.called_name(call), "torch", "", [numbers], keywords)))
-            return _Use(statement, call, made.code if is_number else text.method(made.code, "detach"), ())
+            moved = lookup.parent(statement, call)
+            device = batch.form.device * (not isinstance(moved, ast.Attribute) or moved.attr not in ("to", "cuda"))
+            numbers = replace(batch, code=name, held=(), form=Form("python", (), batch.form.dtype, device=device))
+            made = OPERATIONS["tensor"](b, Call(syntax.called_name(call), "torch", "", [Group((numbers,))], keywords))
+            code = b.batch(made).code
+            return _Use(statement, call, text.method(code, "detach") if batch.form.graph else code, ())
     return None
 
 

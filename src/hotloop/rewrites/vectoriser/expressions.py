@@ -112,6 +112,9 @@ def _logic(t: Translator, node: ast.BoolOp, only_truth: bool) -> Item:
 def _unchanged(t: Translator, node: ast.expr, item: Item) -> Item:
     """Refuse something that an earlier pass may have changed."""
     if isinstance(item, Same):
+        is_data = text.is_path(item.code) and item.form is not None
+        if is_data and syntax.last_name(item.code) in t.loop.changed_by_calls:
+            raise t.b.decline(f"`{item.code}` is changed by a function that the loop calls")
         for path in t.changed:
             is_part = item.code.startswith((f"{path}[", f"{path}.")) and not item.code.endswith(_LAYOUT)
             if item.code == path or is_part:

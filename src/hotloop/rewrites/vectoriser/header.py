@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hotloop.recording.events import Value
+from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.vectoriser import indexing, shaping, text
 from hotloop.rewrites.vectoriser.text import ROW
 from hotloop.rewrites.vectoriser.values import NUMBER, Each, Group, Item, Rows, Same, form_of
@@ -127,8 +128,11 @@ def _count(t: Translator, header: Header, count: str, length: float | None) -> N
 
 def fits(t: Translator, sequence: Same) -> bool:
     """Whether it has exactly one entry for each row."""
-    count = t.b.all_rows.count
-    return count == text.call("len", sequence.code) or (t.length is not None and _length(sequence.seen) == t.length)
+    count, loop = t.b.all_rows.count, t.loop.statement
+    sources = [lookup.assigned_value(source, count) for source in flow.definitions(loop, count)]
+    is_steady = all(source is not None and ast.unparse(source).startswith("len(") for source in sources)
+    is_seen = t.length is not None and _length(sequence.seen) == t.length
+    return count == text.call("len", sequence.code) or (is_seen and (is_steady or count.isupper()))
 
 
 def unpacked(t: Translator, row: Each, targets: list[ast.expr]) -> list[Item]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hotloop.rewrites.vectoriser import shaping, text
+from hotloop.rewrites.vectoriser.builder import RESULT
 from hotloop.rewrites.vectoriser.operations import Call
 from hotloop.rewrites.vectoriser.script import Script, locals_of
 from hotloop.rewrites.vectoriser.values import Batch, Item, Same, varies
@@ -17,7 +18,6 @@ from hotloop.source.program import Scope
 if TYPE_CHECKING:
     from hotloop.rewrites.vectoriser.translator import Translator
 
-_RESULT = "result"
 _DEEPEST = 4
 
 
@@ -36,7 +36,8 @@ def called_by(t: Translator, call: ast.Call) -> Helper | None:
     if isinstance(call.func, ast.Attribute) and not t.script.full_name(call.func):
         owner = t.script.seen_anywhere(call.lineno, path.rpartition(".")[0])
         is_self = path.rpartition(".")[0] == "self"
-        if not is_self and (owner is None or owner.type not in ("object", "callable")):
+        classes = {s.node.name for s in profile.program.statements if isinstance(s.node, ast.ClassDef)}
+        if not is_self and (owner is None or owner.name.rpartition(".")[2] not in classes):
             return None
         own = [scope for scope in scopes if owner and scope.owner == owner.name.rpartition(".")[2]]
         scopes = own or [scope for scope in scopes if scope.owner and (is_self or _ran(t, scope))]
@@ -69,7 +70,7 @@ def inlined(t: Translator, node: ast.Call, helper: Helper, call: Call) -> Item:
     if helper.scope.owner and "staticmethod" not in decorators and isinstance(node.func, ast.Attribute):
         arguments.insert(0, t.value(node.func.value))
     given = dict(zip(parameters, arguments, strict=False)) | call.keywords
-    name = text.unused_name([_RESULT], locals_of(helper.scope))
+    name = text.unused_name([RESULT], locals_of(helper.scope))
     body = _returning_into(name, function.body)
     with t.inside(helper.script, locals_of(helper.scope) | {name}):
         for parameter, default in zip(reversed(parameters), reversed(function.args.defaults), strict=False):

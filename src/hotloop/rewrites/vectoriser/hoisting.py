@@ -8,8 +8,8 @@ from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, branches, calls, header, helpers, lines, shaping, text
-from hotloop.rewrites.vectoriser.loop import Loop
+from hotloop.rewrites.vectoriser import arithmetic, branches, calls, header, helpers, lines, networks, shaping, text
+from hotloop.rewrites.vectoriser.loop import Loop, sets_weights
 from hotloop.rewrites.vectoriser.translator import Translator
 from hotloop.rewrites.vectoriser.values import Batch, Each, Group, Item, Lost, Same
 from hotloop.source import syntax
@@ -17,7 +17,6 @@ from hotloop.source.program import Statement
 
 _LEAVING = (ast.Continue, ast.Break, ast.Return)  # rows after a `break` are computed, and never taken
 _CUTS_THE_GRAPH = ("item", "detach", "data", "argmax")
-_SETS_WEIGHTS = {"load_state_dict", "set_weights", "copy_", "assign", "mul_", "lerp_"}
 
 
 class Hoister(Translator):
@@ -28,11 +27,11 @@ class Hoister(Translator):
         self._feeds: dict[ast.Call, str] = {}  # the iterator that hands each pass its row
         self._reasons: list[Declined] = []
         self._under_setting = 0
-        self._reached = lookup.reached_from(loop.script.profile.program, loop.statement.body)
-        self._goes_backward = any(statement.called_names & {"backward", "grad"} for statement in self._reached)
+        self._goes_backward = any(statement.called_names & {"backward", "grad"} for statement in loop.reached)
 
     def may_batch(self, network: Value) -> bool:
-        return self._is_fixed(network)
+        switches = any(statement.called_names & {"train", "eval"} for statement in self.loop.reached)
+        return self._is_fixed(network) and not (switches and networks.depends_on_mode(network))
 
     def value(self, node: ast.expr) -> Item:
         return self._results[node] if isinstance(node, ast.Call) and node in self._results else super().value(node)
@@ -42,8 +41,8 @@ class Hoister(Translator):
 
     def hoist(self) -> set[ast.Call]:
         b, loop = self.b, self.loop
-        for statement in self._reached:
-            if statement.called_names & _SETS_WEIGHTS:
+        for statement in loop.reached:
+            if sets_weights(statement):
                 raise Declined(statement.file, statement.line, "this changes a network between one row and the next")
         opening = header.read(self)
         if opening.replaced and opening.drawn:
@@ -87,10 +86,9 @@ class Hoister(Translator):
         jumps = any(isinstance(part, _LEAVING) for part in ast.walk(node))
         if isinstance(node, ast.If) and wanted:
             self._branch(node.test, lambda: self.run(node.body, later), lambda: self.run(node.orelse, later))
-        elif isinstance(node, ast.With) and not jumps:
-            with suppress(Declined):
-                super().statement(node, later)
-                return
+        elif self.no_grad_in(node) and not jumps:
+            super().statement(node, later)
+            return
         elif isinstance(node, ast.Assign | ast.AugAssign | ast.Expr | ast.If | ast.AnnAssign):
             for part in syntax.header_of(node) if wanted else ():
                 self._capture(part)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hotloop.rewrites.rewrite import Declined
+from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.vectoriser import shaping, text
-from hotloop.rewrites.vectoriser.script import Script
-from hotloop.source import syntax
+from hotloop.rewrites.vectoriser.script import Script, locals_of
+from hotloop.source import flow, syntax
 from hotloop.source.program import Statement
 
 Comprehension = ast.ListComp | ast.GeneratorExp
+_SETS_WEIGHTS = {"load_state_dict", "set_weights", "copy_", "assign", "mul_", "lerp_"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,57 @@ class Loop:
     def variables(self) -> set[str]:
         return shaping.writes(self.target, *self.body)
 
+    @cached_property
+    def shared_variables(self) -> set[str]:
+        """Those that a function can read too, because they are globals."""
+        return set() if self.comprehension else self.variables - locals_of(self.statement.scope)
+
+    @cached_property
+    def changed(self) -> set[str]:
+        """What the loop writes into, of the things that outlive it. `agent.update(...)` is only a method's name."""
+        own = self.variables | set(self.script.imports)
+        assigned = {path for statement in self.statement.body for path in statement.assigns}
+        return {
+            path
+            for path in shaping.changes(*self.body)
+            if path.partition(".")[0] not in own
+            and (
+                path in assigned
+                or getattr(self.script.seen_anywhere(self.statement.line, path), "type", "") != "object"
+            )
+        }
+
+    @cached_property
+    def reached(self) -> list[Statement]:
+        """Its statements, and those of the user's functions that they may call."""
+        return lookup.reached_from(self.script.profile.program, self.statement.body[self.comprehension is None :])
+
+    @cached_property
+    def changed_by_calls(self) -> set[str]:
+        """The attributes and globals that those functions write, by their last names."""
+        names = set()
+        for statement in self.reached:
+            if statement.scope is not self.statement.scope:
+                own = locals_of(statement.scope)
+                paths = statement.assigns | statement.mutates - set(self.script.imports)
+                names |= {
+                    syntax.last_name(path) for path in paths if path not in own and statement.scope.name != "__init__"
+                }
+        return names
+
+    @cached_property
+    def counter(self) -> str:
+        """A name that numbers the rows by hand: zero before the loop, and one more at the end of each pass."""
+        name = next(iter(shaping.writes(self.body[-1])), "")
+        if ast.unparse(self.body[-1]) not in (f"{name} += 1", f"{name} = {name} + 1") or name in self.read_afterwards:
+            return ""
+        if name in shaping.writes(self.target, *self.body[:-1]) or shaping.without_jumps(self.body) is not self.body:
+            return ""
+        starts = [s for s in flow.definitions(self.statement, name) if s not in self.statement.body]
+        values = [lookup.assigned_value(start, name) for start in starts if start.block is self.statement.block]
+        is_zero = len(starts) == len(values) == 1 and values[0] is not None and ast.unparse(values[0]) == "0"
+        return name if is_zero and name in shaping.reads(*self.body[:-1]) else ""
+
     @property
     def is_whole_statement(self) -> bool:
         """False for a comprehension whose statement does more than give it a name."""
@@ -42,6 +95,10 @@ class Loop:
     def statements_under(self, node: ast.stmt) -> list[Statement]:
         lines = {part.lineno for part in ast.walk(node) if isinstance(part, ast.stmt) and hasattr(part, "lineno")}
         return [found for line in sorted(lines) if (found := self.script.statement_at(line))]
+
+
+def sets_weights(statement: Statement) -> bool:
+    return bool(statement.called_names & _SETS_WEIGHTS) or any(path.endswith(".data") for path in statement.assigns)
 
 
 def loop_at(script: Script, statement: Statement) -> Loop:

@@ -10,7 +10,7 @@ from hotloop.rewrites.vectoriser import text
 from hotloop.rewrites.vectoriser.builder import Builder
 from hotloop.rewrites.vectoriser.operations import Call, constant
 from hotloop.rewrites.vectoriser.values import Batch, Each, Form, Group, Item, Same, form_of, varies
-from hotloop.source import syntax
+from hotloop.source import flow, syntax
 from hotloop.source.program import Program, Scope, Statement
 
 _ALONG_AN_AXIS = {
@@ -19,6 +19,7 @@ _ALONG_AN_AXIS = {
     "cumsum", "logsumexp", "gather", "median", "prod", "unbind", "reduce_mean", "reduce_sum",
     "reduce_max", "reduce_min",
 }  # fmt: skip
+_JOINING = {"concatenate", "flatten"}  # in Keras these work on the last axis unless told otherwise
 _REARRANGING = {"view", "reshape", "permute", "transpose", "t", "repeat", "expand", "dot", "outer", "hstack", "vstack"}
 _RANDOM = ("dropout", "rand", "sample", "normal_", "multinomial", "bernoulli", "gumbel")
 _RECURRENT = ("LSTM", "GRU", "RNN", "MultiheadAttention", "TransformerEncoderLayer")
@@ -28,6 +29,11 @@ _PREDICT_OPTIONS = {"verbose", "batch_size"}
 
 def is_keras(network: Value) -> bool:
     return "training" not in network.settings or any("keras" in layer.name for layer in network.layers)
+
+
+def depends_on_mode(network: Value) -> bool:
+    """Whether `train()` and `eval()` make a difference to it."""
+    return any(word in layer.name for layer in network.layers for word in ("Dropout", "BatchNorm", "RReLU"))
 
 
 def call(b: Builder, network: Value, owner: str, given: Call, recorded: Value | None) -> Item:
@@ -67,7 +73,7 @@ def call(b: Builder, network: Value, owner: str, given: Call, recorded: Value | 
         code = text.call(f"{owner}.predict_on_batch", codes[0])
     else:
         code = given.written(b, *codes)
-    return _results(b, code, owner, outputs, recorded.items[0].type == "tuple", folds)
+    return _results(b, code, _device(b, network, owner, first), outputs, recorded.items[0].type == "tuple", folds)
 
 
 def _argument(b: Builder, item: Item, folds: bool) -> str:
@@ -105,10 +111,17 @@ def _row_outputs(b: Builder, recorded: Value, shape: Shape) -> list[Form]:
     raise b.decline(f"this network was seen to take {list(before.shape)}, where {list(shape)} was expected")
 
 
-def _results(b: Builder, code: str, owner: str, outputs: list[Form], several: bool, folds: bool) -> Item:
-    device = ""
-    if outputs[0].library == "torch" and b.script.chooses_devices:
-        device = b.script.device(b.loop.scope) or f"next({owner}.parameters()).device"
+def _device(b: Builder, network: Value, owner: str, given: Item) -> str:
+    """Where the output is: with the input, unless the network moves that itself."""
+    if is_keras(network) or not b.script.chooses_devices:
+        return ""
+    moves = any(s.called_names & {"to", "cuda"} for s in _forward_statements(b.script.profile.program, network))
+    if b.form(given).library == "torch" and not moves:
+        return b.batch(given).form.device
+    return f"next({owner}.parameters()).device"
+
+
+def _results(b: Builder, code: str, device: str, outputs: list[Form], several: bool, folds: bool) -> Item:
     name = b.temporary(code, "outputs", reuse=False) if several else code
     batches = tuple(
         Batch(
@@ -169,17 +182,23 @@ def _mixing(b: Builder, network: Value, has_axis: bool, outputs: list[Form]) -> 
             yield b.decline(f"this network's {kind} layer would read the rows of a batch as one input")
     if has_axis and any(form.shape[:1] != (1,) for form in outputs):
         yield b.decline("this network's output has no axis for the rows")
-    if is_keras(network):
-        for statement in b.script.profile.program.statements:
-            lambdas = [
-                part for call in statement.calls if syntax.called_name(call) == "Lambda" for part in call.args[:1]
-            ]
-            if any("Lambda" in layer.name for layer in network.layers) and any(
-                _mixes(c, True) for f in lambdas for c in ast.walk(f)
-            ):
-                yield Declined(
-                    statement.file, statement.line, "this layer works across all axes, so it would mix the rows"
-                )
+    for statement in _keras_graph_statements(b.script.profile.program) if is_keras(network) else ():
+        for call in statement.calls:
+            is_symbolic = (
+                statement.full_name(call).startswith(("keras", "tensorflow")) or "Lambda" in statement.called_names
+            )
+            if is_symbolic and syntax.called_name(call) in _ALONG_AN_AXIS - _JOINING and _mixes(call, has_axis=True):
+                why = f"the network uses `{ast.unparse(call)}`, which would mix the rows of a batch"
+                yield Declined(statement.file, statement.line, why)
+
+
+def _keras_graph_statements(program: Program) -> Iterator[Statement]:
+    """The statements that may shape a model which is put together from layers and not written as a class."""
+    for statement in program.statements:
+        if "Lambda" in statement.called_names:
+            yield statement
+        elif "Model" in statement.called_names:
+            yield from flow.upstream([statement])
 
 
 def _why_mixed(statement: Statement, has_axis: bool) -> str:

@@ -458,6 +458,8 @@ def _construct(b: Builder, call: Call) -> Item:
         code = b.arranged(batch, batch.held)
         if not shares and form.library == "torch":
             code = text.method(code, "detach") if batch.form.graph or not b.no_grad else code
+        if batch.form.device and not device and (form.library == "python" or wrapped):
+            code, batch = text.method(code, "cpu"), _with(batch, device="")
         if "requires_grad" in call.keywords:
             raise b.decline("this makes a new leaf of the graph for each row")
         if shares:

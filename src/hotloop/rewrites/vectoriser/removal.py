@@ -6,25 +6,26 @@ from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.vectoriser import arithmetic, calls, collecting, header, helpers, shaping, text
 from hotloop.rewrites.vectoriser.lines import Line
-from hotloop.rewrites.vectoriser.loop import Loop
+from hotloop.rewrites.vectoriser.loop import Loop, sets_weights
+from hotloop.rewrites.vectoriser.script import locals_of
 from hotloop.rewrites.vectoriser.text import ROW
 from hotloop.rewrites.vectoriser.translator import Translator
-from hotloop.rewrites.vectoriser.values import Batch, Each, Item, Lost, Same, codes_of, varies
+from hotloop.rewrites.vectoriser.values import NUMBER, Batch, Each, Item, Lost, Same, codes_of, varies
 from hotloop.source import syntax
 
-_SETS_WEIGHTS = {"load_state_dict", "set_weights", "copy_", "assign", "step", "zero_grad", "fit", "train_on_batch"}
+_TRAINS = {"step", "zero_grad", "fit", "train_on_batch"}
 
 
 class Remover(Translator):
     def __init__(self, loop: Loop, draft: Draft) -> None:
         super().__init__(loop, draft)
-        self.body = shaping.with_shared_endings(shaping.without_jumps(loop.body), self.invent)
+        body = loop.body[:-1] if loop.counter else loop.body
+        self.body = shaping.with_shared_endings(shaping.without_jumps(body), self.invent)
         self.lists: dict[str, Item] = {}  # what each pass appends to each
         self._sums = self._find_sums()
         self.totals = {path for path in self._sums.values() if path.isidentifier()}
-        self._carried = shaping.needed_before(self.body, set()) & shaping.writes(*self.body) - shaping.writes(
-            loop.target
-        )
+        set_in_body = shaping.writes(*self.body) - shaping.writes(loop.target)
+        self._carried = shaping.needed_before(self.body, set()) & set_in_body
         self._effects = [node for node in self.body if self._is_effect(node)]
         self._effect_inputs: dict[str, Item] = {}
         self.filled = self.changed - shaping.changes(*self._effects) - set(self._sums.values())
@@ -32,6 +33,8 @@ class Remover(Translator):
     def remove(self) -> None:
         b, loop = self.b, self.loop
         opening = header.read(self)
+        if loop.counter:
+            self.frame.variables[loop.counter] = Each(ROW, NUMBER, offset="0")
         start = len(opening.drawn)
         self.run(self.body, loop.read_afterwards)
         b.place = (loop.statement.file, loop.statement.line)
@@ -186,7 +189,8 @@ class Remover(Translator):
         first = store.slice.elts[0] if isinstance(store.slice, ast.Tuple) else store.slice
         target, iterable = self.loop.target, ast.unparse(self.loop.iterable)
         counter = target.elts[0] if isinstance(target, ast.Tuple) and iterable.startswith("enumerate(") else target
-        return iterable.startswith(("range(", "enumerate(")) and shaping.reads(first) == shaping.writes(counter)
+        counters = shaping.writes(counter) if iterable.startswith(("range(", "enumerate(")) else set()
+        return shaping.reads(first) in (counters, {self.loop.counter}) and bool(shaping.reads(first))
 
     def learns(self, call: ast.Call) -> bool:
         """Whether a call runs a network or a backward pass, itself or further down."""
@@ -208,23 +212,15 @@ class Remover(Translator):
             self.kept.append(item)
 
     def check_effect(self, node: ast.stmt) -> None:
-        """The effect will come after all the rows' arithmetic, so it must not change what that reads."""
+        """The effect will come after all the rows' arithmetic, so it must not change the networks."""
         statements = self.loop.statements_under(node)
         reached = lookup.reached_from(self.script.profile.program, statements)
-        if any(statement.called_names & _SETS_WEIGHTS for statement in (*statements, *reached)):
+        if any(sets_weights(statement) or statement.called_names & _TRAINS for statement in reached):
             raise self.b.decline("this changes a network between one row and the next")
-        batched = [other for other in self.body if other not in self._effects]
-        read = {syntax.last_name(path) for other in batched for path in syntax.paths_in(other) if "." in path}
-        read |= {name for other in batched for name in shaping.reads(other)} - self.loop.variables
         for statement in reached:
-            shared = {
-                name for s in statement.scope.statements if isinstance(s.node, ast.Global) for name in s.node.names
-            }
-            written = {path for path in statement.assigns | statement.mutates if "." in path or path in shared}
-            if statement.scope is not self.loop.statement.scope and (
-                clash := read & set(map(syntax.last_name, written))
-            ):
-                raise self.b.decline(f"this changes `{min(clash)}`, which later rows read")
+            is_elsewhere = statement.scope is not self.loop.statement.scope
+            if is_elsewhere and (statement.reads - locals_of(statement.scope)) & self.loop.shared_variables:
+                raise self.b.decline("a function that this calls reads the loop's own variables")
 
     def _keep_effects(self) -> None:
         b = self.b
@@ -243,8 +239,10 @@ class Remover(Translator):
     def _leave_last_row(self) -> None:
         """Code after the loop may read its variables, which then hold the last row."""
         b = self.b
-        for name in sorted(self.loop.read_afterwards - self._carried - self.totals - set(self._effect_inputs)):
+        for name in sorted(self.loop.read_afterwards - self._carried - self.totals):
             item = self.frame.variables.get(name)
+            if item and name in self._effect_inputs and codes_of(item) == codes_of(self._effect_inputs[name]):
+                continue  # the effects' own loop leaves it so
             if item is None and name in shaping.writes(*self._effects):
                 continue
             if item is None or isinstance(item, Lost):

@@ -169,6 +169,8 @@ def needed_before(block: list[ast.stmt], later: set[str]) -> set[str]:
     for node in reversed(block):
         if isinstance(node, ast.If):
             needed = needed_before(node.body, needed) | needed_before(node.orelse, needed) | reads(node.test)
+        elif isinstance(node, ast.For):
+            needed |= needed_before(node.body, set()) - writes(node.target) | reads(node.iter)
         elif isinstance(node, ast.With):
             needed = needed_before(node.body, needed) | reads(*node.items)
         else:

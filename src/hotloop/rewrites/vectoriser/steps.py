@@ -13,8 +13,6 @@ from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.source import syntax
 from hotloop.source.program import Statement
 
-_RANDOM_OR_STATEFUL = ("Dropout", "BatchNorm", "RReLU")
-
 
 def cheapen(loop: Loop, draft: Draft) -> list[str]:
     """Make the edits, and say what they save."""
@@ -80,11 +78,7 @@ def _share_forward_pass(loop: Loop, draft: Draft, calls: dict[ast.Call, Statemen
         network = _torch_network(loop, above, first)
         if not isinstance(cut, ast.Attribute) or cut.attr not in ("detach", "data") or network is None:
             continue
-        if any(
-            layer.settings.get("training") and word in layer.name
-            for layer in network.layers
-            for word in _RANDOM_OR_STATEFUL
-        ):
+        if networks.depends_on_mode(network):
             continue
         for second, below in calls.items():
             if below.index <= above.index or below.block is not above.block or ast.dump(first) != ast.dump(second):

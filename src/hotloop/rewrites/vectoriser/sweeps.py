@@ -5,7 +5,7 @@ import ast
 from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import header, lookup
-from hotloop.rewrites.tools.draft import Draft
+from hotloop.rewrites.tools.draft import Draft, end_of
 from hotloop.rewrites.vectoriser import shaping
 from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.rewrites.vectoriser.values import core_of, is_float
@@ -35,37 +35,26 @@ def rewrite(loop: Loop, draft: Draft) -> None:
         raise lookup.declined(at, "this comprehension has no plainer form")
     _require_plain_arithmetic(loop)
     tensors = _tensors_read(loop)
-    rows = [_row_of(value) for value in tensors.values()]
-    is_wide = any(core_of(row) for row in rows)
-    if not tensors or (
-        loop.read_afterwards - {name for name in shaping.writes(loop.target) if "range(" in ast.unparse(loop.iterable)}
-    ):
+    counters = shaping.writes(loop.target) if "range(" in ast.unparse(loop.iterable) else set()
+    if not tensors or loop.read_afterwards - counters:
         raise lookup.declined(at, "code after this loop reads its variables as tensors")
-    written = shaping.changes(at.node)
-    like = next((path for path, value in tensors.items() if value.type == "tensor" and is_float(value.dtype)), None)
-    names = {
-        path: path
-        if path in loop.variables
-        else draft.fresh(at, f"{syntax.last_name(path)}_{'array' if is_wide else 'values'}")
-        for path in tensors
-    }
-    draft.before(
-        at,
-        [
-            f"{names[path]} = {_plain(draft, at, path, value, is_wide, path in written)}"
-            for path, value in tensors.items()
-        ],
-    )
+    is_wide = any(core_of(_row_of(value)) for value in tensors.values())
+    suffix = "array" if is_wide else "list"
+    names = {path: draft.fresh(at, f"{syntax.last_name(path.removesuffix('.data'))}_{suffix}") for path in tensors}
+    draft.before(at, [f"{names[path]} = {_plain(draft, at, path, value, is_wide)}" for path, value in tensors.items()])
     _edit_body(loop, draft, names, is_wide)
+
+    like = next((path for path, value in tensors.items() if value.type == "tensor" and is_float(value.dtype)), None)
     after = []
-    for path in sorted(written):
+    for path in sorted(loop.changed):
+        seen = loop.script.seen_anywhere(at.line, path)
         if path in tensors and tensors[path].type == "tensor":
             maker = header.imported(draft, at, "torch.from_numpy") if is_wide else f"{path}.new_tensor"
             shaped = "" if is_wide or len(tensors[path].shape or ()) == 1 else f".view_as({path})"
             after.append(f"{path}.copy_({maker}({names[path]}){shaped})")
-        elif path not in tensors and like and not is_wide and path.isidentifier():
-            _edit_gatherers(loop, draft, path, like, max(rows, key=len))
-        else:
+        elif path not in tensors and like and not is_wide and path.isidentifier() and seen and seen.type != "array":
+            _edit_gatherers(loop, draft, path, like, max(map(_row_of, tensors.values()), key=len))
+        elif seen is None or seen.type != "array":
             raise lookup.declined(at, f"`{path}` would have to be filled with tensors again, one by one")
     if after:
         draft.after(at, after)
@@ -89,37 +78,38 @@ def _require_plain_arithmetic(loop: Loop) -> None:
 
 
 def _tensors_read(loop: Loop) -> dict[str, Value]:
-    """The tensors, and the lists of them, that come from outside the loop."""
-    inside, found = set(loop.statement.body), {}
-    written = shaping.changes(loop.statement.node)
+    """The tensors and lists of them that come from outside the loop. One that is used whole has the type `row`."""
+    found = {}
     for statement in loop.statement.body:
-        for path in sorted(statement.reads):
-            sources = [source for source in flow.definitions(statement, path) if source not in inside]
-            if path.partition(".")[0] in loop.variables and not (
-                sources and path in shaping.needed_before(loop.body, set()) - shaping.writes(loop.target)
-            ):
+        for part in statement.parts:
+            path, outer = syntax.path_of(part), lookup.parent(statement, part)
+            if path is None or (isinstance(outer, ast.Attribute) and outer.attr == "data"):
                 continue
-            seen = loop.script.seen_anywhere(statement.line, path)
-            if path in loop.variables:  # the run saw what later passes left in it, so go by where it starts
-                starts = [lookup.assigned_value(source, path) for source in sources]
-                if all(isinstance(start, ast.Constant) for start in starts):
-                    continue
-                raise lookup.declined(statement, f"`{path}` may start as a tensor with a gradient")
-            item = seen.items[0] if seen and seen.type == "list" and seen.items and path not in written else seen
+            if path.partition(".")[0] in loop.variables:
+                _require_plain_start(loop, statement, path)
+                continue
+            seen = loop.script.seen_anywhere(statement.line, path.removesuffix(".data"))
+            is_list = seen is not None and seen.type == "list" and path not in loop.changed
+            item = seen.items[0] if seen and is_list and seen.items else seen
             if seen is None or item is None or item.type != "tensor":
                 continue
-            if item.graph or item.name == "tensorflow":
-                raise lookup.declined(
-                    statement, f"`{path}` carries a gradient, and each pass depends on the one before"
-                )
-            is_indexed = any(
-                isinstance(part, ast.Subscript) and syntax.path_of(part.value) == path for part in statement.parts
-            )
-            is_iterated = statement.is_loop
-            found[path] = (
-                seen if is_indexed or is_iterated or seen.type == "list" else Value("row", seen.shape, seen.dtype)
-            )
+            if (item.graph and not path.endswith(".data")) or item.name == "tensorflow":
+                why = f"`{path}` carries a gradient, and each pass depends on the one before"
+                raise lookup.declined(statement, why)
+            is_indexed = isinstance(outer, ast.Subscript) and outer.value is part
+            if is_indexed or is_list or statement.is_loop:
+                found[path] = seen
+            else:
+                found.setdefault(path, Value("row", seen.shape, seen.dtype))
     return found
+
+
+def _require_plain_start(loop: Loop, statement: Statement, name: str) -> None:
+    """The run saw what later passes left in a carried variable, so go by what it starts as."""
+    if name in shaping.needed_before(loop.body, set()) - shaping.writes(loop.target):
+        sources = [source for source in flow.definitions(loop.statement, name) if source not in loop.statement.body]
+        if not sources or not all(isinstance(lookup.assigned_value(s, name), ast.Constant) for s in sources):
+            raise lookup.declined(statement, f"`{name}` may start as a tensor with a gradient")
 
 
 def _row_of(value: Value) -> tuple[int, ...]:
@@ -128,7 +118,7 @@ def _row_of(value: Value) -> tuple[int, ...]:
     return (value.shape or ())[value.type == "tensor" :]
 
 
-def _plain(draft: Draft, at: Statement, path: str, value: Value, is_wide: bool, is_written: bool) -> str:
+def _plain(draft: Draft, at: Statement, path: str, value: Value, is_wide: bool) -> str:
     whole = f"{header.imported(draft, at, 'torch.stack')}({path})" if value.type == "list" else path
     if is_wide:
         return f"{whole}.cpu().numpy()"
@@ -140,34 +130,26 @@ def _plain(draft: Draft, at: Statement, path: str, value: Value, is_wide: bool, 
 def _edit_body(loop: Loop, draft: Draft, names: dict[str, str], is_wide: bool) -> None:
     for statement in loop.statement.body:
         for part in statement.parts:
-            path = syntax.path_of(part)
+            path = syntax.path_of(part) or ""
             if isinstance(part, ast.expr) and path in names:
-                draft.replace(statement, part, names[path or ""])
-            elif isinstance(part, ast.Call) and syntax.called_name(part) == "item" and not is_wide:
-                receiver = vars(part.func)["value"]
-                if (
-                    draft.between(
-                        statement,
-                        (receiver.end_lineno, receiver.end_col_offset),
-                        (part.end_lineno or 0, part.end_col_offset or 0),
-                    )
-                    != ".item()"
-                ):
-                    raise lookup.declined(statement, "this line needs its tensors")
-                draft.edit(
-                    statement,
-                    (receiver.end_lineno, receiver.end_col_offset),
-                    (part.end_lineno or 0, part.end_col_offset or 0),
-                    "",
-                )
-            elif (
-                isinstance(part, ast.Subscript)
-                and not is_wide
-                and (isinstance(part.slice, ast.Tuple) or isinstance(part.value, ast.Subscript))
-            ):
-                raise lookup.declined(statement, "this index needs an array")
+                if syntax.path_of(lookup.parent(statement, part)) not in names:
+                    draft.replace(statement, part, names[path])
             elif isinstance(part, ast.Slice) and not statement.is_loop:
-                raise lookup.declined(statement, "this slice needs an array")
+                raise lookup.declined(statement, "this slice needs a tensor")
+            elif not is_wide:
+                _edit_for_floats(draft, statement, part)
+
+
+def _edit_for_floats(draft: Draft, statement: Statement, node: ast.AST) -> None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "item":
+        start, end = end_of(node.func.value), end_of(node)
+        if draft.between(statement, start, end) != ".item()":
+            raise lookup.declined(statement, "this line needs its tensors")
+        draft.edit(statement, start, end, "")
+    elif isinstance(node, ast.Subscript) and (
+        isinstance(node.slice, ast.Tuple) or isinstance(node.value, ast.Subscript)
+    ):
+        raise lookup.declined(statement, "this index needs a tensor")
 
 
 def _edit_gatherers(loop: Loop, draft: Draft, name: str, like: str, row: tuple[int, ...]) -> None:

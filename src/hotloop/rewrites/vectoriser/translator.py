@@ -49,8 +49,7 @@ class Translator:
         self.frame = self.outermost = Frame(loop.script, set(loop.variables))
         self._frames = [self.frame]
         self.length: float | None = None  # how many rows the recorded run had
-        own = loop.variables | set(loop.script.imports)
-        self.changed = {path for path in shaping.changes(*loop.body) if path.partition(".")[0] not in own}
+        self.changed = loop.changed
         self.filled: set[str] = set()  # those of them that the batched code fills itself, row by row
         self.totals: set[str] = set()  # names that only add up over the rows
         self.kept: list[Item] = []  # values that code after the body still needs
@@ -120,6 +119,8 @@ class Translator:
             placeholder = b.placeholder(*self.hints(name))
             b.assign(placeholder, item.code, passing=self.depth > 0 or name in self._invented)
             item = replace(item, code=placeholder)
+        elif isinstance(item, Batch):
+            b.adopt(item.code, self.hints(name))
         if isinstance(item, Group):
             item = replace(item, items=tuple(self.held(member) for member in item.items))
         self.frame.variables[name] = item
@@ -184,7 +185,7 @@ class Translator:
         if isinstance(item, Each):
             return header.unpacked(self, item, targets)
         if isinstance(item, Group) and len(item.items) == len(targets):
-            return [self.held(member) for member in item.items] if len(item.fields) == 0 else list(item.items)
+            return list(item.items)
         if isinstance(item, Batch) and item.form.shape[:1] == (len(targets),):
             whole = self.b.named(item)
             return [indexing.load(self.b, whole, [Same(str(at), NUMBER)]) for at in range(len(targets))]
@@ -251,10 +252,8 @@ class Translator:
                 self._update(node)
             case ast.If():
                 branches.run(self, node, later)
-            case ast.With(items=[ast.withitem(context_expr=ast.Call() as call)]) if (
-                self.script.full_name(call.func) in _NO_GRADIENTS
-            ):
-                with self.without_gradients(self.b.each(self.value(call.func)).code + "()"):
+            case ast.With() if opening := self.no_grad_in(node):
+                with self.without_gradients(self.b.each(self.value(opening)).code + "()"):
                     self.run(node.body, later)
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
@@ -295,6 +294,16 @@ class Translator:
             self.store(old, [], new)
 
     # Contexts
+
+    def no_grad_in(self, node: ast.stmt) -> ast.expr | None:
+        """The `torch.no_grad` of a `with torch.no_grad():`."""
+        call = node.items[0].context_expr if isinstance(node, ast.With) and len(node.items) == 1 else None
+        is_plain = isinstance(call, ast.Call) and not call.args and not call.keywords
+        return (
+            call.func
+            if isinstance(call, ast.Call) and is_plain and self.script.full_name(call.func) in _NO_GRADIENTS
+            else None
+        )
 
     @contextmanager
     def without_gradients(self, opening: str) -> Iterator[None]:

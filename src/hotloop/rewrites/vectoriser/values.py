@@ -117,7 +117,7 @@ def form_of(seen: Value | None) -> Form | None:
     if seen is None:
         return None
     if seen.type == "number" or seen.name.startswith(("numpy.bool", "numpy.uint")):
-        return Form("numpy", (), seen.name) if seen.name[-1:].isdigit() and seen.type == "number" else NUMBER
+        return NUMBER  # NumPy's single numbers too, which share a replay's columns with Python's
     if seen.type in ("array", "tensor") and seen.shape is not None and seen.dtype != "object":
         library: Library = "numpy" if seen.type == "array" else "tensorflow" if seen.name == "tensorflow" else "torch"
         return Form(library, seen.shape, seen.dtype, seen.graph)
