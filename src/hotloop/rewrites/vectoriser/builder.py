@@ -25,7 +25,7 @@ from hotloop.rewrites.vectoriser.values import (
     Rows,
     Same,
     core_of,
-)  # fmt: skip
+)
 from hotloop.source.program import Statement
 
 RESULT = "result"  # what a helper's value is called until the loop names it

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import lookup
-from hotloop.rewrites.vectoriser import arithmetic, helpers, losses, networks, purity, text
-from hotloop.rewrites.vectoriser.operations import OPERATIONS, Call, constant
+from hotloop.rewrites.vectoriser import arithmetic, helpers, networks, purity, text
+from hotloop.rewrites.vectoriser.operations import OPERATIONS, Call, constant, losses
 from hotloop.rewrites.vectoriser.script import locals_of
 from hotloop.rewrites.vectoriser.values import (
     NUMBER,
@@ -25,7 +25,7 @@ from hotloop.rewrites.vectoriser.values import (
     Same,
     form_of,
     varies,
-)  # fmt: skip
+)
 from hotloop.source import syntax
 
 if TYPE_CHECKING:

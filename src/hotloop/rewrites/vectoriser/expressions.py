@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hotloop.recording.events import Value
-from hotloop.rewrites.vectoriser import arithmetic, branches, calls, header, indexing, operations, text
+from hotloop.rewrites.vectoriser import arithmetic, branches, calls, indexing, iteration, operations, text
 from hotloop.rewrites.vectoriser.indexing import Index, Span
 from hotloop.rewrites.vectoriser.script import locals_of
 from hotloop.rewrites.vectoriser.text import ROW
@@ -24,7 +24,7 @@ from hotloop.rewrites.vectoriser.values import (
     constant_of,
     form_of,
     varies,
-)  # fmt: skip
+)
 from hotloop.source import syntax
 
 if TYPE_CHECKING:
@@ -247,7 +247,7 @@ def _rows(t: Translator, array: Same, first: ast.expr) -> Batch | None:
     is_own_row = isinstance(index, Each) and index.offset == "0"
     if array.code in t.changed and not (is_own_row and array.code in t.filled):
         raise t.b.decline(f"`{array.code}` carries over from one row to the next")
-    rows = indexing.rows_of(t.b, array, index, header.fits(t, array))
+    rows = indexing.rows_of(t.b, array, index, iteration.fits(t, array))
     return replace(rows, form=replace(rows.form, shape=(1,) * is_slice + rows.form.shape))
 
 
@@ -292,7 +292,7 @@ def _element(t: Translator, node: ast.Subscript, base: Item, given: list[Index])
         if (
             isinstance(first, Each)
             and first.offset == "0"
-            and header.fits(t, owner)
+            and iteration.fits(t, owner)
             and owner.seen
             and owner.seen.type != "dict"
         ):

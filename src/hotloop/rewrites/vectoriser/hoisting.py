@@ -8,7 +8,7 @@ from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, branches, calls, header, helpers, lines, networks, shaping, text
+from hotloop.rewrites.vectoriser import arithmetic, branches, calls, helpers, iteration, lines, networks, shaping, text
 from hotloop.rewrites.vectoriser.loop import Loop, sets_weights
 from hotloop.rewrites.vectoriser.translator import Translator
 from hotloop.rewrites.vectoriser.values import Batch, Each, Group, Item, Lost, Same
@@ -44,7 +44,7 @@ class Hoister(Translator):
         for statement in loop.reached:
             if sets_weights(statement):
                 raise Declined(statement.file, statement.line, "this changes a network between one row and the next")
-        opening = header.read(self)
+        opening = iteration.read(self)
         if opening.replaced and opening.drawn:
             raise b.decline("what this loop runs over can be read only once")
         body = shaping.without_jumps(loop.body, _LEAVING)

@@ -4,7 +4,7 @@ import ast
 
 from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, calls, collecting, header, helpers, shaping, text
+from hotloop.rewrites.vectoriser import arithmetic, calls, collecting, helpers, iteration, shaping, text
 from hotloop.rewrites.vectoriser.lines import Line
 from hotloop.rewrites.vectoriser.loop import Loop, sets_weights
 from hotloop.rewrites.vectoriser.script import locals_of
@@ -32,7 +32,7 @@ class Remover(Translator):
 
     def remove(self) -> None:
         b, loop = self.b, self.loop
-        opening = header.read(self)
+        opening = iteration.read(self)
         if loop.counter:
             self.frame.variables[loop.counter] = Each(ROW, NUMBER, offset="0")
         start = len(opening.drawn)

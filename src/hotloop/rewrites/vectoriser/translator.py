@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from hotloop.recording.events import Value
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, branches, expressions, header, indexing, shaping, text
+from hotloop.rewrites.vectoriser import arithmetic, branches, expressions, indexing, iteration, shaping, text
 from hotloop.rewrites.vectoriser.builder import Builder
 from hotloop.rewrites.vectoriser.lines import Line
 from hotloop.rewrites.vectoriser.loop import Loop
@@ -23,7 +23,7 @@ from hotloop.rewrites.vectoriser.values import (
     Same,
     codes_of,
     form_of,
-)  # fmt: skip
+)
 from hotloop.source import syntax
 
 _NO_GRADIENTS = ("torch.no_grad", "torch.inference_mode")
@@ -183,7 +183,7 @@ class Translator:
 
     def _unpacked(self, item: Item, targets: list[ast.expr]) -> list[Item]:
         if isinstance(item, Each):
-            return header.unpacked(self, item, targets)
+            return iteration.unpacked(self, item, targets)
         if isinstance(item, Group) and len(item.items) == len(targets):
             return list(item.items)
         if isinstance(item, Batch) and item.form.shape[:1] == (len(targets),):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hotloop.recording.events import Value
 from hotloop.rewrites.vectoriser import arithmetic, text
 from hotloop.rewrites.vectoriser.builder import Builder
-from hotloop.rewrites.vectoriser.operations import Call, constant, operation
+from hotloop.rewrites.vectoriser.operations.table import Call, constant, operation
 from hotloop.rewrites.vectoriser.values import Batch, Item, Same
 
 _TORCH_FUNCTIONS = {
