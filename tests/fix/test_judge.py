@@ -88,3 +88,14 @@ def test_an_unsafe_fix_must_keep_its_numbers_finite(corridor):
     broken = corridor.version(("GAMMA = 0.9", "GAMMA = float('nan')"))
     verdict = Judge(corridor.lab, corridor.original).hear(broken, "unsafe", must_be_faster=False)
     assert "finite" in verdict.objection
+
+
+def test_a_table_of_plain_lists_is_compared(tmp_path):
+    lists = [
+        ("np.random.rand(6, 2)", "np.random.rand(6, 2).tolist()"),
+        ("table[state].argmax()", "np.argmax(table[state])"),
+        ("table[after].max()", "max(table[after])"),
+        (UPDATE, "table[state][action] += 0.1 * (goal - table[state][action])"),
+    ]
+    with subject("corridor.py", tmp_path, *lists, learns=False) as found, pytest.raises(NotProved, match="arrays"):
+        found.prove(("GAMMA = 0.9", "GAMMA = 0.899"))

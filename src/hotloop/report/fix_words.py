@@ -59,7 +59,8 @@ def verdict(result: Result) -> str:
     if not count:
         return "No fix was applied." if result.fixes or result.left or result.interrupted else "Nothing worth mending."
     fixes = f"{count} {'fix' if count == 1 else 'fixes'}"
-    measured = gain(result.overall, result.unit) if result.overall else f"{times(result.speedup)} (their product)"
+    timing = result.applied[0].timing if count == 1 else result.overall
+    measured = gain(timing, result.unit) if timing else f"{times(result.speedup)} (their product)"
     if all(fix.safety == "safe" for fix in result.applied):
         return f"{fixes}, proved to make the same updates: {measured}."
     return f"{fixes}: {measured}{'' if result.learning else '; learning not checked'}."

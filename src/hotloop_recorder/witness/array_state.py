@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -66,17 +68,27 @@ class ArrayState:
 
 def _is_table(value: Any) -> bool:
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
-    if numpy is None:
-        return False
-    if isinstance(value, numpy.ndarray):
+    if numpy and isinstance(value, numpy.ndarray):
         return bool(value.dtype.kind == "f" and 0 < value.size <= _MOST_NUMBERS)
     if torch and isinstance(value, torch.Tensor):
         return bool(value.is_floating_point() and value.is_leaf and 0 < value.numel() <= _MOST_NUMBERS)
-    return isinstance(value, dict) and _FEW < len(value) <= _MOST_NUMBERS // 100
+    if not isinstance(value, (dict, list)) or not 0 < len(value) <= _MOST_NUMBERS // 100:
+        return False
+    if isinstance(value, dict):
+        return len(value) > _FEW and _can_measure()
+    is_grid = type(value[0]) is list and all(isinstance(item, (int, float)) for item in value[0])
+    return is_grid and _can_measure()
+
+
+@functools.cache
+def _can_measure() -> bool:
+    """A script that keeps its table in plain Python may not have imported NumPy, or even have it."""
+    return bool(importlib.util.find_spec("numpy") and importlib.import_module("numpy"))
 
 
 def _numbers_in(value: Any) -> Any:
     numpy = sys.modules["numpy"]
-    if isinstance(value, dict):
-        return numpy.array([number for item in value.values() for number in summary_of(item)], dtype=float)
+    if isinstance(value, (dict, list)):
+        items = value.values() if isinstance(value, dict) else value
+        return numpy.array([number for item in items for number in summary_of(item)], dtype=float)
     return copy_of(value) if hasattr(value, "detach") else numpy.array(value)
