@@ -220,6 +220,14 @@ REMOVED = {
             values.append(net(torch.tensor(picture).flatten())[a].item())
         return torch.FloatTensor(values)
     """,
+    "an axis added where it is missing": """
+        values = []
+        for s, a, r, _, _ in batch:  # loop
+            if len(s.shape) == 1:
+                s = s.unsqueeze(0)
+            values.append(net(s)[0, a])
+        return torch.stack(values)
+    """,
     "both results of max": """
         best, chosen = [], []
         for step in batch:  # loop

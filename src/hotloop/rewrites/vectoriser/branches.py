@@ -41,6 +41,11 @@ def run(t: Translator, node: ast.If, later: set[str]) -> None:
     b = t.b
     test = t.condition(node.test)
     merged = sorted(shaping.writes(node) & later - t.totals)
+    if isinstance(test, Same) and (settled := re.fullmatch(r"(\d+) (==|!=|<|>) (\d+)", test.code)):
+        left, right = int(settled[1]), int(settled[3])  # such as a question about the row's number of axes
+        holds = {"==": left == right, "!=": left != right, "<": left < right, ">": left > right}[settled[2]]
+        t.run(node.body if holds else node.orelse, later)
+        return
     if isinstance(test, Same):
         _for_all_rows(t, node, test, merged, later)
         return

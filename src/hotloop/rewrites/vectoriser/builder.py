@@ -43,6 +43,7 @@ class Builder:
         self.rows = self.all_rows = Rows("", "")
         self.columns: dict[str, str] = {}  # sequences with an item for each row, and what to call one item
         self.lists: set[str] = set()  # those of them that are known to be lists
+        self.lent: set[object] = set()  # memory that unstacked rows still read, so it must stay as it is
         self.subjects: dict[str, str] = {}  # what the user calls a part of a row, such as `batch[i][0]`
         self.differentiable: set[str] = set()  # names whose results depend on whether gradients are on
         self.on_trust = False  # the code runs on rows that the loop kept from it, so it must not be able to fail
@@ -240,6 +241,7 @@ class Builder:
             return Each(code) if ROW in code else Same(code)
         if isinstance(item, Distribution) or item.rows is not self.all_rows:
             raise self.decline("this needs one row at a time, in the middle of batched code")
+        self.lent.add(item.memory)
         rows, self.rows = self.rows, self.all_rows
         name = self.temporary(self.unstacked(item), f"{self.subject(item.code)}_rows", reuse=False)
         self.rows = rows

@@ -32,21 +32,7 @@ if TYPE_CHECKING:
     from hotloop.rewrites.vectoriser.translator import Translator
 
 _RUNS_A_NETWORK = ("predict", "predict_on_batch", "forward", "call", "__call__")
-_GIVES_A_NUMBER = (
-    "len",
-    "int",
-    "float",
-    "bool",
-    "round",
-    "abs",
-    "min",
-    "max",
-    "pow",
-    "item",
-    "index",
-    "count",
-    "isinstance",
-)
+_GIVES_A_NUMBER = {"len", "int", "float", "bool", "round", "abs", "min", "max", "pow", "item", "index", "isinstance"}
 _FILLS = ("zeros", "ones", "empty")
 _WRAPS = ("tensor", "as_tensor", "FloatTensor", "Tensor", "array", "asarray", "constant")
 
@@ -145,11 +131,8 @@ def _library_of(t: Translator, node: ast.Call) -> Library | None:
     root = full_name.partition(".")[0]
     if "keras" in full_name.split(".")[:2]:
         seen = t.script.profile.detail.values.values()
-        return (
-            "tensorflow"
-            if root == "tensorflow" or any(v.name == "tensorflow" for line in seen for v in line.values())
-            else "torch"
-        )
+        has_tensorflow = any(value.name == "tensorflow" for line in seen for value in line.values())
+        return "tensorflow" if root == "tensorflow" or has_tensorflow else "torch"
     for library in ("numpy", "torch", "tensorflow"):
         if root == library:
             return library
@@ -222,11 +205,8 @@ def _row_by_row(t: Translator, node: ast.Call, call: Call) -> Item:
         isinstance(item, Group) or getattr(item, "form", None) is None or arithmetic.is_plain(item)
         for item in call.arguments
     )
-    return (
-        arithmetic.plain(_as_written(t, call), NUMBER)
-        if is_number and not seen
-        else Each(_as_written(t, call), form_of(seen), seen)
-    )
+    code = _as_written(t, call)
+    return arithmetic.plain(code, NUMBER) if is_number and not seen else Each(code, form_of(seen), seen)
 
 
 def _size(t: Translator, call: Call) -> Item | None:
@@ -245,6 +225,8 @@ def _same_result(t: Translator, node: ast.Call, call: Call) -> Same:
     seen = _result_seen(t, node)
     known = first if isinstance(first, Same) else Same("")
     sizes = known.form.shape if known.form else ()
+    if call.name == "len" and isinstance(known.constant, tuple) and known.code.startswith("("):
+        return Same(str(len(known.constant)), NUMBER, constant=float(len(known.constant)))
     if call.name in ("len", "size") and (length := (sizes[0] if sizes else known.seen and known.seen.length)):
         is_first_axis = call.name == "len" or constant(call.get(1)) == 0
         return Same(code, NUMBER, constant=float(length)) if is_first_axis else Same(code)

@@ -191,6 +191,8 @@ def _attribute(t: Translator, node: ast.Attribute, base: Item) -> Item:
     if name == "shape" and base.form:
         shape = base.form.shape
         return Same(code if isinstance(base, Same) else str(shape), constant=tuple(map(float, shape)))
+    if name == "ndim" and base.form and not isinstance(base, Same):
+        return Same(str(len(base.form.shape)), NUMBER, constant=float(len(base.form.shape)))
     if isinstance(base, Same):
         if name in ("data", "T") and base.form:
             return Same(code, replace(base.form, graph=False) if name == "data" else None)

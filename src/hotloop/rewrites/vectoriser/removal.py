@@ -45,6 +45,8 @@ class Remover(Translator):
             b.root[start:] = [Line(f"if {b.all_rows.count} > 0:", body=b.root[start:])]
         spare = loop.variables - loop.read_afterwards - self._carried - set(self._effect_inputs)
         b.finish(set(), set() if loop.comprehension else spare)
+        if loop.is_whole_statement and (comment := loop.script.comments.get(loop.statement.line)):
+            b.root.insert(0, Line("", comment=comment))
         collecting.write(self, gathered, opening.replaced)
 
     def _ends_in_backward(self) -> bool:
@@ -260,12 +262,8 @@ class Remover(Translator):
 
 
 def _sets_mode(call: ast.Call) -> bool:
-    return (
-        isinstance(call.func, ast.Attribute)
-        and call.func.attr in ("train", "eval")
-        and not call.args
-        and not call.keywords
-    )
+    is_method = isinstance(call.func, ast.Attribute)
+    return is_method and syntax.called_name(call) in ("train", "eval") and not call.args and not call.keywords
 
 
 def _sum_parts(node: ast.stmt) -> tuple[ast.expr, ast.operator, ast.expr] | None:

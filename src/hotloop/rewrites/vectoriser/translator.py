@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from hotloop.recording.events import Value
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, branches, expressions, indexing, iteration, shaping, text
+from hotloop.rewrites.vectoriser import arithmetic, branches, expressions, fresh, indexing, iteration, shaping, text
 from hotloop.rewrites.vectoriser.builder import Builder
 from hotloop.rewrites.vectoriser.lines import Line
 from hotloop.rewrites.vectoriser.loop import Loop
@@ -24,10 +24,8 @@ from hotloop.rewrites.vectoriser.values import (
     codes_of,
     form_of,
 )
-from hotloop.source import syntax
 
 _NO_GRADIENTS = ("torch.no_grad", "torch.inference_mode")
-_MAKES_AN_ARRAY = ("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "copy", "clone", "array", "tensor")
 
 
 @dataclass
@@ -106,15 +104,9 @@ class Translator:
         if isinstance(item, Same | Each) and item.form is None and (seen := self.script.seen_after(line, name)):
             item = replace(item, form=form_of(seen), seen=seen)
         if isinstance(item, Same | Each) and name in self._written_into(line) and not self.depth:
-            item = self._own_copy(item)
-        if (
-            isinstance(item, Each)
-            and item.code.endswith("]")
-            and item.code not in b.subjects
-            and not self.depth
-            and name != "_"
-        ):
-            b.subjects[item.code] = self._invented.get(name, name)
+            item = fresh.own_array(b, item)
+        if isinstance(item, Each) and item.code.endswith("]") and not self.depth and name != "_":
+            b.subjects.setdefault(item.code, self._invented.get(name, name))
         if isinstance(item, Batch | Distribution) and not text.is_path(item.code):
             placeholder = b.placeholder(*self.hints(name))
             b.assign(placeholder, item.code, passing=self.depth > 0 or name in self._invented)
@@ -133,40 +125,6 @@ class Translator:
 
     def _written_into(self, line: int) -> frozenset[str]:
         return frozenset(shaping.changes(*(node for node in self.loop.body if (node.end_lineno or 0) > line)))
-
-    def _own_copy(self, item: Same | Each) -> Item:
-        """A row's new array, such as `np.zeros(4)`, which the pass goes on to fill."""
-        b, node = self.b, text.parse(item.code)
-        while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in ("to", "float"):
-            node = node.func.value
-        form = item.form
-        if (
-            not isinstance(node, ast.Call)
-            or syntax.called_name(node) not in _MAKES_AN_ARRAY
-            or not form
-            or form.library == "python"
-        ):
-            return item
-        if (
-            isinstance(item, Same)
-            and node.args
-            and syntax.called_name(node) in ("zeros", "ones")
-            and item.code.startswith(text.part(item.code, node))
-        ):
-            sizes = node.args[0].elts if isinstance(node.args[0], ast.Tuple | ast.List) else node.args
-            if len(sizes) == len(form.shape):
-                drop = int(len(sizes) > 1 and form.shape[0] == 1)
-                shape = ", ".join([b.rows.count, *(text.part(item.code, size) for size in sizes[drop:])])
-                before, after = (
-                    item.code.encode()[: node.args[0].col_offset],
-                    item.code.encode()[node.args[-1].end_col_offset :],
-                )
-                return Batch(
-                    f"{before.decode()}({shape}){after.decode()}", form, form.shape[drop:], form.library, b.rows
-                )
-        batch = b.batch(item)
-        b.forget(batch.code)
-        return replace(batch, shadows=None)
 
     def bind(self, target: ast.expr, item: Item) -> None:
         b = self.b
@@ -195,7 +153,7 @@ class Translator:
         b = self.b
         if not isinstance(base, Batch) or not self._is_in_place(base):
             raise b.decline("this writes into something that is not one array with a row for each pass")
-        if any(isinstance(kept, Batch) and kept.shadows == base.memory for kept in self.kept):
+        if base.memory in b.lent or any(isinstance(k, Batch) and k.shadows == base.memory for k in self.kept):
             raise b.decline("this changes an array that an earlier line kept a view of")
         indexing.store(b, base, indices, item)
         for frame in self._frames:
@@ -260,9 +218,8 @@ class Translator:
             case ast.Expr():
                 self.value(node.value)
             case _:
-                raise self.b.decline(
-                    f"`{self.script.lines[node.lineno - 1].split()[0].rstrip(':')}` has no batched form"
-                )
+                keyword = ast.unparse(ast.fix_missing_locations(node)).split()[0].rstrip(":")
+                raise self.b.decline(f"`{keyword}` has no batched form")
 
     def _update(self, node: ast.AugAssign) -> None:
         """`x += y` makes a new number, and changes an array in place."""
@@ -297,13 +254,10 @@ class Translator:
 
     def no_grad_in(self, node: ast.stmt) -> ast.expr | None:
         """The `torch.no_grad` of a `with torch.no_grad():`."""
-        call = node.items[0].context_expr if isinstance(node, ast.With) and len(node.items) == 1 else None
-        is_plain = isinstance(call, ast.Call) and not call.args and not call.keywords
-        return (
-            call.func
-            if isinstance(call, ast.Call) and is_plain and self.script.full_name(call.func) in _NO_GRADIENTS
-            else None
-        )
+        match node:
+            case ast.With(items=[ast.withitem(context_expr=ast.Call(func=function, args=[], keywords=[]))]):
+                return function if self.script.full_name(function) in _NO_GRADIENTS else None
+        return None
 
     @contextmanager
     def without_gradients(self, opening: str) -> Iterator[None]:
