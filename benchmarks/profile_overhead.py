@@ -22,7 +22,7 @@ from twins.build import build
 TURN_SECONDS = 0.2
 # twin: (first update, last update, arguments)
 RANGES = {
-    "fast_loop": (50_000, 400_000, ()),
+    "fast_loop": (120_000, 620_000, ()),
     "timed/lunar_dqn": (10, 70, ()),
     "timed/cartpole_vpg": (2, 83, ()),
     "timed/gridworld_agents": (6, 56, ()),

@@ -77,7 +77,7 @@ def profile(folder, *arguments, seconds=0.5, **options):
     done = hotloop(folder, "profile", "--seconds", seconds, "--json", report, *arguments, **options)
     assert report.exists(), done.stderr
     run = Run(done.returncode, done.stdout, done.stderr, json.loads(report.read_text()))
-    assert "probe failed" not in run.notes, run.notes
+    assert "probe failed" not in run.notes and "rule failed" not in run.notes, run.notes
     assert abs(sum(run.report["phases"].values()) - 1) < 1e-6
     return run
 

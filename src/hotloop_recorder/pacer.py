@@ -50,11 +50,12 @@ class Pacer:
         recorder = self._recorder
         if not self._awake():
             return
-        recorder.wake_probes()
+        if perf_counter() - self._boundary_at >= self._tick_interval():
+            recorder.wake_probes()
         in_stage = perf_counter() - self._stage_began
         recorder.may_rest = recorder.stage in ("warmup", "settling", "steady") and in_stage > _REST_AFTER_SECONDS
         recorder.sample_if_blocked()
-        if perf_counter() - recorder.ticked_at > 1.5 * max(0.5, self._tick_interval()):
+        if perf_counter() - recorder.ticked_at > 2 * max(0.5, self._tick_interval()):
             with recorder.lock:
                 self._tick(whole=False)
 

@@ -34,6 +34,7 @@ class Sampler:
         self._handler_is_ours = False
         self._running = False
         self._quick_samples = _QUICK_SAMPLES
+        self.stretch = 1.0  # of the interval
         self.method = "signal" if hasattr(signal, "setitimer") else "thread"
         self._thread_started = False
         if self.method == "signal":
@@ -81,7 +82,7 @@ class Sampler:
     def _interval(self) -> float:
         """Drawn afresh each time, so that sampling cannot lock on to the loop."""
         self._quick_samples -= 1
-        return (0.5 + self._random.random()) * (_QUICK_INTERVAL if self._quick_samples > 0 else _INTERVAL)
+        return (0.5 + self._random.random()) * (_QUICK_INTERVAL if self._quick_samples > 0 else _INTERVAL * self.stretch)
 
     def _arm(self) -> None:
         self._set_timer(signal.ITIMER_REAL, self._interval())

@@ -63,5 +63,6 @@ def test_any_part_of_a_run_makes_a_report(tmp_path_factory, random, kept):
     path.write_bytes(gzip.compress(json.dumps(stored).encode(), 1))
     with contextlib.suppress(UsageError):
         report = json.loads(to_json(summarise(files.load(path), path.parent)))
+        assert "rule failed" not in " ".join(report["notes"])
         assert sum(report["phases"].values()) == pytest.approx(1)
         assert 0 <= sum(finding["share"] for finding in report["findings"]) < 1

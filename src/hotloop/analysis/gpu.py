@@ -51,8 +51,9 @@ def gpu_of(log: Log, launcher: Log, span: Span, detail: Detail) -> Gpu:
             counts[frame and (frame.file, frame.line)][ROLES.index(role)] += operator.calls
     total = Traffic(*map(sum, zip(*counts.values(), strict=True)))
     lines = {place: Traffic(*amounts) for place, amounts in counts.items() if place}
-    if card is None:
-        return Gpu(None, None, None, total, lines)
+    if card is None:  # Apple's and other accelerators show only in where the weights are
+        places = {network.device for network in detail.networks.values()} - {"", "cpu", "meta"}
+        return Gpu(min(places, default=None), None, None, total, lines)
 
     readings = [
         usage.gpu_utilisation.get(card.uuid, max(usage.gpu_utilisation.values()))

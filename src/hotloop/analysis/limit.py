@@ -11,6 +11,7 @@ from hotloop.recording.events import MatrixRate, Tick
 _FLOPS_WORTH_SHARING = 2e8  # per update; below this, more threads buy nothing
 _FEWEST_STEPS = 20
 _TRAINING_PASSES = 3  # a backward pass is two forward passes' worth of arithmetic
+_FIXED_SECONDS = 40e-6  # an operator quicker than this under the instrument is all overhead, which a GPU keeps
 _TYPICAL_GPU_FLOPS = 5e12  # what a mid-range card sustains in float32
 _LAUNCH_SECONDS, _ROUND_TRIP_SECONDS = 5e-6, 15e-6  # beyond what the same call costs on a CPU
 
@@ -103,6 +104,7 @@ def gpu_speedup(profile: Profile) -> float | None:
         return None
     traffic = profile.gpu.total
     networks = sum(part.seconds for part in profile.slices_of("act", "forward", "backward", "update"))
-    on_cpu = min(networks, 2 * flops / rate.flops_per_core)  # real kernels reach about half of the matrix rate
+    in_kernels = sum(max(0.0, row.seconds - row.calls * _FIXED_SECONDS) for row in profile.detail.operators)
+    on_cpu = min(networks, max(in_kernels, 2 * flops / rate.flops_per_core))  # kernels reach half of the matrix rate
     overhead = traffic.launches * _LAUNCH_SECONDS + (traffic.transfers + traffic.syncs) * _ROUND_TRIP_SECONDS
     return profile.span.seconds / (profile.span.seconds - on_cpu + flops / _TYPICAL_GPU_FLOPS + overhead)

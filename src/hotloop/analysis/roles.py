@@ -100,7 +100,8 @@ class _Loop:
 
     def learning(self) -> Claims:
         def computes(statement: Statement) -> bool:
-            return statement in self._learns or statement in self._networks
+            is_compiled_blend = isinstance(statement.node, ast.Expr) and _reads_weights(statement)
+            return statement in self._learns or (statement in self._networks and not is_compiled_blend)
 
         yield "optimizer", flow.downstream((s for s in self._all if _reads_weights(s) and not computes(s)), computes)
 

@@ -64,8 +64,7 @@ class Supervisor:
                     self._ask_to_stop(script)
             finally:
                 status = script.poll()
-                if status is None or not self._job.full or self._signals:  # a real run may leave a daemon on purpose
-                    family.kill()
+                family.kill()
         if output:
             output.close()
         self._relay(output, watcher)
@@ -124,7 +123,7 @@ class Supervisor:
                 passed_on = True
                 if self._signals[0] != signal.SIGINT or not _terminal_sends_ctrl_c():
                     script.send_signal(self._signals[0])
-            if elapsed - looked_at >= max(_LOOK_SECONDS, elapsed / 1000):
+            if elapsed - looked_at >= max(_LOOK_SECONDS, min(1.0, self._job.seconds / 20), elapsed / 1000):
                 looked_at = elapsed
                 usage = Usage(round(elapsed, 3), family.memory_bytes(), gpu.utilisation())
                 on_usage(usage)

@@ -33,6 +33,7 @@ class LiveProgress:
         )
         self._redraw = redraw and self._console.is_terminal
         self._asking = False
+        self._prompts: list[str] = []  # already shown, and still to come through the script's output
         self._said = ("", 0.0)
 
     def show(self, progress: Progress, latest_output: str) -> None:
@@ -51,12 +52,16 @@ class LiveProgress:
 
     def echo(self, line: Line) -> None:
         self._live.stop()
-        print(_clean(line.text), file=sys.stderr if line.stream == STDERR else sys.stdout, flush=True)
+        shown = line.text
+        while self._prompts and shown.startswith(self._prompts[0]):
+            shown = shown.removeprefix(self._prompts.pop(0))
+        print(_clean(shown), file=sys.stderr if line.stream == STDERR else sys.stdout, flush=True)
 
     def ask(self, prompt: str | None) -> None:
         self._asking = prompt is not None
         if prompt is not None and sys.stdin.isatty():
             self._live.stop()
+            self._prompts.append(prompt)
             print(_clean(prompt), end="", file=sys.stderr, flush=True)
 
     def close(self) -> None:

@@ -24,7 +24,8 @@ _BASES = {
 def notes(summary: Summary) -> list[str]:
     profile = summary.profile
     silenced = [f"{text.plural(summary.findings.silenced, 'finding')} silenced."] if summary.findings.silenced else []
-    return [*_ending(profile), *_environment(profile), *_coverage(profile), *silenced, *_files(summary)]
+    failed = [f"A rule failed on this script, and was left out: {name}." for name in summary.findings.failed]
+    return [*_ending(profile), *_environment(profile), *_coverage(profile), *silenced, *failed, *_files(summary)]
 
 
 def _ending(profile: Profile) -> Iterator[str]:

@@ -40,14 +40,14 @@ def print_report(summary: Summary, console: Console, view: View) -> None:
         [_plain(words.verdict(summary), "bold"), _plain(words.measurement(summary), "dim")],
         [_phases(summary, width, console.options.ascii_only)],
         list(_findings(summary, view, width)),
-        [table for table in (_lines(summary, view), _operators(summary, view), _traffic(summary, view)) if table],
+        *([table] for table in (_lines(summary, view), _operators(summary, view), _traffic(summary, view)) if table),
         [_answers(summary, view), *(_plain(note, "dim") for note in notes(summary))],
     )
     for section in filter(None, sections):
         console.print()
         for part in section:
             _print(console, part, width)
-    more = "" if view.everything else " More: hotloop report --all, and hotloop explain RULE."
+    more = "" if view.everything else " For more: hotloop report --all"
     console.print(_plain(f"Recorded in {summary.short(summary.folder)}.{more}", "dim"), soft_wrap=True)
     if summary.fast_path:
         console.print(

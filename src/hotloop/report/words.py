@@ -28,9 +28,10 @@ def verdict(summary: Summary) -> str:
         also = f" It also has {problems}." if problems else ""
         return f"{runs}, and could be about {text.rough(speedup)}× as fast.{also} {cause}"
     if problems:
-        return f"{runs}. Little of that time is wasted, but it has {problems}."
+        gain = f"could be about {text.rough(speedup)}× as fast" if speedup > 1.15 else "wastes little of that time"
+        return f"{runs} and {gain}, but it has {problems}."
     if not profile.updates_per_second:
-        return f"{runs}, but hotloop saw no learning."
+        return f"{runs}, but hotloop saw no learning in the time that it watched."
     if not profile.detail.runs:
         return f"{runs}. The timing shows no large waste, but the run ended before hotloop could look closely."
     left = "only small gains" if speedup > _NOTICEABLE_SPEEDUP else "nothing"
@@ -50,7 +51,8 @@ def measurement(summary: Summary) -> str:
         return f"The figures below cover the whole {text.duration(span.seconds)}, imports included."
     updates = "table or array updates" if profile.marks.array_updates else "updates"
     rates = [f"{text.figure(profile.steps_per_second)} steps/s"] if profile.steps_per_second else []
-    rates.append(f"{text.figure(profile.updates_per_second)} {updates}/s")
+    if profile.updates_per_second or profile.detail.runs:  # a table's updates are counted only in the detail
+        rates.append(f"{text.figure(profile.updates_per_second)} {updates}/s")
     cycles = f" ({text.plural(int(span.total('cycles')), 'cycle')})" if span.total("cycles") else ""
     before = f"{text.duration(timeline.startup.seconds)} of start-up"
     if timeline.warmup.steps > 1:

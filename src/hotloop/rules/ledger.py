@@ -25,6 +25,7 @@ class Findings:
     major: list[Finding]  # costliest first
     minor: list[Finding]  # seen, and too cheap to be worth mending
     silenced: int
+    failed: list[str]  # rules that broke on this script, which must not cost the user the rest of the report
 
     @property
     def speedup(self) -> float:
@@ -33,8 +34,13 @@ class Findings:
 
 
 def findings_of(profile: Profile, ignored: Collection[str] = ()) -> Findings:
-    looped = profile.timeline.basis != "no-loop"
-    claims = [(rule, diagnosis) for rule in all_rules().values() if looped for diagnosis in rule.find(profile)]
+    claims: list[tuple[Rule, Diagnosis]] = []
+    failed = []
+    for rule in all_rules().values() if profile.timeline.basis != "no-loop" else ():
+        try:
+            claims += [(rule, diagnosis) for diagnosis in rule.find(profile)]
+        except Exception as error:
+            failed.append(f"{rule.name} ({error!r})")
     heard = [claim for claim in claims if claim[0].name not in ignored and not _is_silenced(profile, *claim)]
     silenced = len(claims) - len(heard)
 
@@ -55,7 +61,7 @@ def findings_of(profile: Profile, ignored: Collection[str] = ()) -> Findings:
         remainder -= share
         for part, fraction in diagnosis.waste.items():
             left[part] *= 1 - fraction
-    return Findings(major, minor, silenced)
+    return Findings(major, minor, silenced, failed)
 
 
 def _claim(diagnosis: Diagnosis, left: dict[Slice, float]) -> float:

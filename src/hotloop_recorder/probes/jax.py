@@ -81,6 +81,11 @@ def attach(jax: Any, recorder: Recorder) -> None:
         recorder.has_learner = True
         replace(optax, "apply_updates", applying)
 
+    def note_gpu() -> None:
+        if any(traced.values()) and jax.default_backend() == "gpu":
+            recorder.note("gpu_used", name=jax.devices()[0].device_kind)
+
+    recorder.instruments.closing.append(note_gpu)
     replace(jax, "jit", compiling)
     replace(jax, "grad", differentiating)
     replace(jax, "value_and_grad", differentiating)

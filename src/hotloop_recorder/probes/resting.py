@@ -1,7 +1,7 @@
 """Let the environment's probes rest in a very quick loop.
 
 Timing a step and its share of the resets costs a microsecond or two, which is a tenth of a tabular agent's loop. There,
-after a few dozen timed steps, the step keeps only a counter and the resets go unwatched until the next heartbeat. Steps
+after a few dozen timed steps, the step keeps only a counter and the resets go unwatched until the next tick is due. Steps
 are still counted exactly, and the environment's time comes from the samples that land in it.
 """
 
@@ -15,8 +15,9 @@ from hotloop_recorder.meter import Meter
 from hotloop_recorder.patching import Function, disguise, hide_frame
 from hotloop_recorder.recorder import Recorder
 
-TIMED_STEPS = 64
+TIMED_STEPS = 32
 _QUICK_STEP_SECONDS = 250e-6
+_SAMPLE_STRETCH = 1.6  # the counter has taken its part of what such a loop can spare
 
 
 class Resting:
@@ -51,6 +52,7 @@ class Resting:
             setattr(place, attribute, quiet)
         self._steps_at_rest = self._meter.step_calls
         recorder.resting = recorder.rested = True
+        recorder.sampler.stretch = _SAMPLE_STRETCH
 
     def wake(self) -> None:
         if not self._recorder.resting:
@@ -58,7 +60,7 @@ class Resting:
         for place, attribute, probed, quiet in self._swapped:
             if vars(place).get(attribute) is quiet:
                 setattr(place, attribute, probed)
-        self._recorder.resting = False
+        self._recorder.resting, self._recorder.sampler.stretch = False, 1.0
         self._considered_at = perf_counter()
 
         meter = self._meter  # episodes are taken to have been as long as the watched ones

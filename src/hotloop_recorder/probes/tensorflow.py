@@ -26,6 +26,12 @@ def attach(tf: Any, recorder: Recorder) -> None:
     replace(type(tf.function(lambda: None)), "__call__", _Functions(recorder).wrap)
     _probe_sessions(tf.compat.v1, recorder)
 
+    def note_gpu() -> None:
+        for card in tf.config.get_visible_devices("GPU")[:1]:
+            recorder.note("gpu_used", name=tf.config.experimental.get_device_details(card).get("device_name", "GPU"))
+
+    recorder.instruments.closing.append(note_gpu)
+
 
 class _Functions:
     """A compiled function's optimizer steps never reach Python, so its first calls are read off the step counters."""

@@ -59,7 +59,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     yield Diagnosis(
         groups[0][0],
         f"{each}, of which {text.percent(profile.share_of(overhead) / profile.share_of(slices))} is set-up",
-        wasted(overhead, 0.95),
+        wasted(overhead, 0.98),
         node=evidence.call_named(groups[0][0], *_REPLACEMENTS),
         also=[line for line, _ in groups],
         mend="Use " + " and ".join(f"`{_REPLACEMENTS[method]}` for `{method}`" for method in methods) + ".",
