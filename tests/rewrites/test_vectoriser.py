@@ -594,6 +594,19 @@ PER_ELEMENT = {
                 G[t] += GAMMA ** (k - t) * rewards[k]
         return G
     """,
+    "the same, where only the inner loop was reported": """
+        G = torch.zeros(T)
+        for t in range(T):
+            for k in range(t, T):  # loop
+                G[t] += GAMMA ** (k - t) * rewards[k]
+        return G
+    """,
+    "a range that starts late": """
+        loss = 0
+        for t in range(1, T):  # loop
+            loss = loss - GAMMA**t * log_probs[t] * rewards[t]
+        return loss
+    """,
     "returns with a counter for the power": """
         returns = []
         for t in range(len(rewards)):  # loop

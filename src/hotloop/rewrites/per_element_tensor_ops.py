@@ -35,22 +35,29 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     chosen: list[tuple[Loop, Way]] = []
     reasons: list[Declined] = []
     for statement in vectoriser.outermost_loops(profile, finding.diagnosis.region):
+        attempts = [(outer, way) for outer in _computing_around(profile, statement) for way in list(_WAYS)[1:]]
         failures = []
-        for way in _WAYS:
+        for candidate, way in [*attempts, *((statement, way) for way in _WAYS)]:
             try:
-                step = (vectoriser.loop_of(profile, statement), way)
+                step = (vectoriser.loop_of(profile, candidate), way)
                 _proposal(profile, [*chosen, step])
             except Declined as declined:
                 failures.append(declined)
             else:
                 chosen.append(step)
                 break
-        reasons += failures[-1:] if _is_sweep(statement) else failures[:1]
+        reasons += failures[-1:] if _is_sweep(statement) else failures[len(attempts) :][:1]
     if not chosen:
         raise reasons[0]
     yield _proposal(profile, chosen)
     for step in chosen if len(chosen) > 1 else ():
         yield _proposal(profile, [step])
+
+
+def _computing_around(profile: Profile, loop: Statement) -> list[Statement]:
+    """The loop around an inner one, if it too only computes. A sweep is best converted once, outside both."""
+    marks = ("env", "network", "learn")
+    return [outer for outer in loop.loops[:1] if not any(profile.marks.among(outer.body, mark) for mark in marks)]
 
 
 def _is_sweep(loop: Statement) -> bool:

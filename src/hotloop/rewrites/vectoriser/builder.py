@@ -196,7 +196,7 @@ class Builder:
             return field[1] or field[2]
         if known := [name for part, name in self.subjects.items() if text.mentions(code, part)]:
             return known[-1]
-        if array := re.match(r"([^\W_]\w*)\[", code):
+        if array := re.match(r"([^\W_]\w*)\[(?![\"'])", code):
             return self.columns.get(array[1], array[1])
         for word in re.findall(r"[\w.]+", code):
             for name in (word, word.partition(".")[0]):

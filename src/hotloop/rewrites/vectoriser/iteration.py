@@ -64,7 +64,11 @@ def _row_of(t: Translator, header: Header, node: ast.expr, target: ast.expr) -> 
             stop.code.isupper() or stop.code.isdigit() or "batch_size" in stop.code
         )
         is_natural = isinstance(start.constant, float) and start.constant >= 0
-        return Each(text.plus(start.code, ROW), NUMBER, offset=start.code if is_natural else None)
+        if start.code == "0" or not isinstance(target, ast.Name):
+            return Each(text.plus(start.code, ROW), NUMBER, offset=start.code if is_natural else None)
+        numbers = text.call("range", start.code, stop.code)
+        t.b.columns[numbers] = target.id
+        return Each(f"{numbers}[{ROW}]", NUMBER, offset=start.code if is_natural else None)
     if name == "enumerate" and len(arguments) == 1:
         return Group((Each(ROW, NUMBER, offset="0"), _row_of(t, header, arguments[0], parts[-1])))
     if name == "zip" and len(parts) == len(arguments) and not any(isinstance(a, ast.Starred) for a in arguments):

@@ -76,6 +76,9 @@ def negated(condition: str) -> str:
 def plus(left: str, right: str) -> str:
     if left.isdigit() and right.isdigit():
         return str(int(left) + int(right))
+    node = parse(left)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub) and part(left, node.right) == right:
+        return part(left, node.left)
     return right if left == "0" else left if right == "0" else binary(left, ast.Add(), right)
 
 
