@@ -5,9 +5,9 @@ Usage: python benchmarks/profile_cases.py [--seconds N] [CASE ...]
 
 import argparse
 import sys
-import tomllib
 from pathlib import Path
 
+import tomllib
 from profiling import CASES, recorded, scratch_folder
 
 from hotloop.report.summary import Summary

@@ -82,7 +82,8 @@ class Sampler:
     def _interval(self) -> float:
         """Drawn afresh each time, so that sampling cannot lock on to the loop."""
         self._quick_samples -= 1
-        return (0.5 + self._random.random()) * (_QUICK_INTERVAL if self._quick_samples > 0 else _INTERVAL * self.stretch)
+        mean = _QUICK_INTERVAL if self._quick_samples > 0 else _INTERVAL * self.stretch
+        return mean * (0.5 + self._random.random())
 
     def _arm(self) -> None:
         self._set_timer(signal.ITIMER_REAL, self._interval())

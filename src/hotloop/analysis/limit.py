@@ -1,17 +1,18 @@
 """The hardware's limit: the speed if only the environment's steps and the networks' arithmetic took any time."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
 from hotloop.analysis.libraries import purpose_of_calls
 from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
-from hotloop.recording.events import MatrixRate, Tick
+from hotloop.recording.events import MatrixRate, Operator, Tick
 
 _FLOPS_WORTH_SHARING = 2e8  # per update; below this, more threads buy nothing
 _FEWEST_STEPS = 20
 _TRAINING_PASSES = 3  # a backward pass is two forward passes' worth of arithmetic
-_FIXED_SECONDS = 40e-6  # an operator quicker than this under the instrument is all overhead, which a GPU keeps
+_LARGE_FLOPS, _LARGE_ELEMENTS = 1e7, 1e5  # a smaller operator is mostly overhead, which a GPU keeps
 _TYPICAL_GPU_FLOPS = 5e12  # what a mid-range card sustains in float32
 _LAUNCH_SECONDS, _ROUND_TRIP_SECONDS = 5e-6, 15e-6  # beyond what the same call costs on a CPU
 
@@ -104,7 +105,12 @@ def gpu_speedup(profile: Profile) -> float | None:
         return None
     traffic = profile.gpu.total
     networks = sum(part.seconds for part in profile.slices_of("act", "forward", "backward", "update"))
-    in_kernels = sum(max(0.0, row.seconds - row.calls * _FIXED_SECONDS) for row in profile.detail.operators)
+    in_kernels = sum(row.seconds for row in profile.detail.operators if _is_large(row))
     on_cpu = min(networks, max(in_kernels, 2 * flops / rate.flops_per_core))  # kernels reach half of the matrix rate
     overhead = traffic.launches * _LAUNCH_SECONDS + (traffic.transfers + traffic.syncs) * _ROUND_TRIP_SECONDS
     return profile.span.seconds / (profile.span.seconds - on_cpu + flops / _TYPICAL_GPU_FLOPS + overhead)
+
+
+def _is_large(operator: Operator) -> bool:
+    elements = max(map(math.prod, (*operator.shapes, operator.output)))
+    return "launch" in operator.roles and (operator.flops > _LARGE_FLOPS * operator.calls or elements > _LARGE_ELEMENTS)

@@ -1,7 +1,7 @@
 """The report in a terminal. All text goes through `Text`, so nothing of the user's is read as markup."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,11 +36,12 @@ class View:
 
 def print_report(summary: Summary, console: Console, view: View) -> None:
     width = min(console.width, _WIDEST)
-    sections: tuple[list[RenderableType], ...] = (
+    tables = filter(None, (_lines(summary, view), _operators(summary, view), _traffic(summary, view)))
+    sections: tuple[Sequence[RenderableType], ...] = (
         [_plain(words.verdict(summary), "bold"), _plain(words.measurement(summary), "dim")],
         [_phases(summary, width, console.options.ascii_only)],
         list(_findings(summary, view, width)),
-        *([table] for table in (_lines(summary, view), _operators(summary, view), _traffic(summary, view)) if table),
+        *([table] for table in tables),
         [_answers(summary, view), *(_plain(note, "dim") for note in notes(summary))],
     )
     for section in filter(None, sections):

@@ -4,6 +4,7 @@ The largest claim is paid first, and each later one gets its fraction of what is
 practice: one cause hides the next.
 """
 
+import ast
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -91,14 +92,6 @@ def _finding(profile: Profile, rule: Rule, diagnosis: Diagnosis, share: float, g
     statement = diagnosis.statement
     node = diagnosis.node or statement.node
     focus = getattr(node, "lineno", statement.line)
-    text = profile.program.text(statement.file, focus).encode()  # the parser counts columns in UTF-8 bytes
-    end = getattr(node, "end_col_offset", None) if getattr(node, "end_lineno", None) == focus else None
-    start, end = (
-        len(text[:offset].decode(errors="ignore").rstrip())
-        if offset is None
-        else len(text[:offset].decode(errors="ignore"))
-        for offset in (getattr(node, "col_offset", 0), end)
-    )
     first, last = _lines(diagnosis)
     others = dict.fromkeys((other.file, other.line) for other in diagnosis.also)
     also = [(file, line) for file, line in others if file != statement.file or not first <= line <= last]
@@ -109,7 +102,7 @@ def _finding(profile: Profile, rule: Rule, diagnosis: Diagnosis, share: float, g
         line=first,
         end_line=last,
         focus_line=focus,
-        columns=(start, end),
+        columns=_columns(node, profile.program.text(statement.file, focus)),
         also=also,
         evidence=diagnosis.evidence,
         mend=diagnosis.mend or rule.mend,
@@ -118,3 +111,11 @@ def _finding(profile: Profile, rule: Rule, diagnosis: Diagnosis, share: float, g
         bytes=diagnosis.bytes,
         gpu_only=diagnosis.gpu_only,
     )
+
+
+def _columns(node: ast.AST, line: str) -> tuple[int, int]:
+    """Where the node lies on its first line, in characters. The parser counts UTF-8 bytes."""
+    on_one_line = getattr(node, "end_lineno", None) == getattr(node, "lineno", 0)
+    start, end = getattr(node, "col_offset", 0), getattr(node, "end_col_offset", None) if on_one_line else None
+    encoded = line.rstrip().encode(errors="replace")
+    return len(encoded[:start].decode(errors="ignore")), len(encoded[:end].decode(errors="ignore"))

@@ -1,8 +1,8 @@
 """Let the environment's probes rest in a very quick loop.
 
 Timing a step and its share of the resets costs a microsecond or two, which is a tenth of a tabular agent's loop. There,
-after a few dozen timed steps, the step keeps only a counter and the resets go unwatched until the next tick is due. Steps
-are still counted exactly, and the environment's time comes from the samples that land in it.
+after a few dozen timed steps, the step keeps only a counter and the resets go unwatched until a tick is due. Steps are
+still counted exactly, and the environment's time comes from the samples that land in it.
 """
 
 from __future__ import annotations

@@ -16,6 +16,7 @@ Not reported: pairwise losses, as in quantile regression, which add the axis on 
 
 import ast
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from hotloop.analysis import libraries
@@ -27,72 +28,60 @@ from hotloop.source import flow
 from hotloop.source.program import Statement
 
 _SYMBOLS: dict[str, type[ast.operator]] = {
-    "sub": ast.Sub,
-    "add": ast.Add,
-    "mul": ast.Mult,
-    "div": ast.Div,
-    "rsub": ast.Sub,
+    **dict.fromkeys(("sub", "rsub", "Sub", "SquaredDifference"), ast.Sub),
+    **dict.fromkeys(("add", "AddV2"), ast.Add),
+    **dict.fromkeys(("mul", "Mul"), ast.Mult),
+    **dict.fromkeys(("div", "RealDiv"), ast.Div),
 }
-_TENSORFLOW_NAMES = {"Sub": "sub", "AddV2": "add", "Mul": "mul", "RealDiv": "div", "SquaredDifference": "sub"}
+_FEWEST_QUANTILES = 5
+_SMALL_SQUARE = 20_000  # elements; below this, most of an operator's time is its fixed cost, which stays
 
 
 @rule("fault", "Make the shapes match, with `.squeeze(-1)` on the column. This changes what is learned.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    batches = {call.rows for call in profile.detail.network_calls}
-    sites: dict[Statement, events.Operator] = {}
+    sites: dict[Statement, list[events.Operator]] = defaultdict(list)
     for row in profile.detail.operators:
-        line = profile.site_of(row)
-        if (
-            line
-            and not row.stage
-            and _broadcasts(profile, row)
-            and row.output[0] in batches
-            and profile.phase_of(row) == "forward"
-        ):
-            sites[line] = max(row, sites.get(line, row), key=lambda row: row.output)
+        if _broadcasts(profile, row) and profile.phase_of(row) == "forward" and (line := profile.site_of(row)):
+            sites[line].append(row)
     if not sites:
         return
     line = min(sites, key=lambda line: line.index)
-    rows = sites[line].output[0]
-    squares = {
-        row.output for row in profile.detail.operators if profile.site_of(row) in sites and _broadcasts(profile, row)
-    }
-    symbol = _SYMBOLS.get(_TENSORFLOW_NAMES.get(sites[line].name, sites[line].name), ast.MatMult)
-    candidates = [part for part in line.parts if isinstance(part, ast.BinOp) and isinstance(part.op, symbol)]
+    largest = max(sites[line], key=lambda row: row.output)
+    rows, symbol = largest.output[0], _SYMBOLS.get(largest.name)
+    suspects = [part for part in line.parts if isinstance(part, ast.BinOp) and type(part.op) is symbol]
     yield Diagnosis(
         line,
         f"[{rows}, 1] meets [{rows}] and makes [{rows}, {rows}], so each value is compared with every target",
-        _waste(profile, set(sites), squares),
-        node=candidates[0] if len(candidates) == 1 else None,
+        _waste(profile, set(sites), {row.output for found in sites.values() for row in found}),
+        node=suspects[0] if len(suspects) == 1 else None,
         also=list(sites),
     )
 
 
 def _broadcasts(profile: Profile, row: events.Operator) -> bool:
-    if len(row.output) != 2 or row.output[0] != row.output[1] or row.output[0] < 2:
+    if row.stage or len(row.output) != 2 or not 1 < row.output[0] == row.output[1]:
         return False
-    column, flat = (row.output[0], 1), (row.output[0],)
-    if row.name == "expand" and row.shapes == (flat,):  # how a built-in loss does it
-        return any(
-            other.node == row.node and other.name == "expand" and other.shapes == (column,)
-            for other in profile.detail.operators
-        )
-    return set(row.shapes) == {column, flat}
+    size = row.output[0]
+    if row.name == "expand" and row.shapes == ((size,),):  # a built-in loss expands each side by itself
+        beside = (other for other in profile.detail.operators if other.node == row.node and other.name == "expand")
+        return any(other.shapes == ((size, 1),) for other in beside)
+    return row.name in _SYMBOLS and set(row.shapes) == {(size, 1), (size,)} and not _counts_quantiles(profile, size)
+
+
+def _counts_quantiles(profile: Profile, size: int) -> bool:
+    """Whether a network gives this many values for each action, which makes it an axis of its own."""
+    networks = [[layer.weights for layer in net.layers if layer.weights] for net in profile.detail.networks.values()]
+    widths = [weights[-1][0] for weights in networks if len(weights) > 1]
+    return size >= _FEWEST_QUANTILES and any(width > size and width % size == 0 for width in widths)
 
 
 def _waste(profile: Profile, sites: set[Statement], squares: set[events.Shape]) -> dict[Slice, float]:
-    """The lines that touch the square, and the backward pass, less what their other operators take."""
-    tainted = flow.downstream(sites)
-    square = [row for row in profile.operators_in(tainted) if squares.intersection((*row.shapes, row.output))]
-    lines = {line for row in square if (line := profile.site_of(row))}
-    forward = [row for row in profile.operators_in(lines) if row.stage != "backward"]
-    own = sum(row.seconds for row in square if row.stage != "backward") / (sum(row.seconds for row in forward) or 1.0)
-    small = max(map(math.prod, squares)) < 20_000  # the operators' fixed cost stays
-    outside_network = [
-        part for part in profile.slices_in(lines) if not part.probe and not libraries.runs_network(part.stack)
-    ]
-    if small:
-        return wasted(outside_network, own / 4) | wasted(
-            profile.slices_of("backward"), profile.backward_share_of(square) / 4
-        )
-    return wasted(outside_network, 0.99) | wasted(profile.slices_of("backward"), profile.backward_share_of(square))
+    """The lines that touch the square, outside the networks, and their part of the backward pass."""
+    later = profile.operators_in(flow.downstream(sites))
+    on_square = [row for row in later if squares.intersection((*row.shapes, row.output))]
+    lines = {line for row in on_square if (line := profile.site_of(row))}
+    forward = [part for part in profile.slices_in(lines) if not part.probe and not libraries.runs_network(part.stack)]
+    won = 0.2 if max(map(math.prod, squares)) < _SMALL_SQUARE else 1.0
+    return wasted(forward, 0.995 * won) | wasted(
+        profile.slices_of("backward"), won * profile.backward_share_of(on_square)
+    )

@@ -34,42 +34,41 @@ from hotloop.recording import events
 from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, all_but, rule, seconds_in, wasted
 from hotloop.source import flow
+from hotloop.source.program import Statement
 
 _CALL_SECONDS = 3e-4  # entering a compiled function
 _GRAPH_SECONDS_PER_OPERATOR = 3e-6
+_ARITHMETIC_COST = 5  # forward passes at the matrix rate: three of work, on kernels that reach part of that rate
 
 
 @rule("time", "Move the tape and the optimizer step into a `@tf.function`, and keep the sampling outside it.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
+    marks = profile.marks
     for scope in profile.program.scopes:
         tapes = [s for s in scope.statements if "GradientTape" in s.called_names and isinstance(s.node, ast.With)]
-        learns = profile.marks.among(scope.statements, "backward")
-        if not tapes or not learns or any(profile.marks.among(tape.body, "env") for tape in tapes):
+        gradients = marks.among(scope.statements, "backward")
+        if not tapes or not gradients or any(marks.among(tape.body, "env") for tape in tapes):
             continue
-        steps = profile.marks.among(scope.statements, "learn")
-        feeding = flow.upstream(steps, lambda s: profile.marks.has(s, "env"))
+        feeding = flow.upstream(marks.among(scope.statements, "learn"), lambda s: marks.has(s, "env"))
         region = [s for s in feeding if profile.phases.role(s) in ("forward", "optimizer")] + tapes
-        slices = profile.slices_in(region)
-        count = sum(row.calls for row in profile.operators_in(region))
-        entries = profile.runs(learns[0]) or profile.span.updates
-        arithmetic = sum(
-            call.calls * call.rows * profile.detail.networks[call.network].flops_per_row
-            for call in profile.detail.network_calls
-            if call.network in profile.detail.networks
-        )
-        rate = profile.recording.launcher.last(events.MatrixRate)
-        left = (
-            entries * _CALL_SECONDS
-            + count * _GRAPH_SECONDS_PER_OPERATOR
-            + (5 * arithmetic / rate.flops_per_core if rate else 0)
-        )
-        operators = (
-            f"{text.plural(count / entries, 'operator')} run one by one from Python, " if count else "it runs eagerly, "
-        )
+        whole = wasted(profile.slices_in(region))
+        entries = profile.runs(gradients[0]) or profile.span.updates or 1.0
+        operators = sum(row.calls for row in profile.operators_in(region))
+        left = entries * _CALL_SECONDS + operators * _GRAPH_SECONDS_PER_OPERATOR + _arithmetic_seconds(profile, region)
+        count = text.plural(operators / entries, "operator") if operators else "its operators"
         yield Diagnosis(
             tapes[0],
-            f"{operators}taking {text.duration(seconds_in(wasted(slices)) / entries)} each time",
-            all_but(wasted(slices), left),
+            f"{count} run one by one from Python, taking {text.duration(seconds_in(whole) / entries)} each time",
+            all_but(whole, left),
             node=evidence.call_named(tapes[0], "GradientTape"),
             region=region,
         )
+
+
+def _arithmetic_seconds(profile: Profile, region: list[Statement]) -> float:
+    rate, networks = profile.recording.launcher.last(events.MatrixRate), profile.detail.networks
+    calls = [call for call in profile.detail.network_calls if set(region).intersection(profile.statements_of(call))]
+    flops = sum(
+        call.calls * call.rows * networks[call.network].flops_per_row for call in calls if call.network in networks
+    )
+    return _ARITHMETIC_COST * flops / rate.flops_per_core if rate else 0.0

@@ -20,6 +20,7 @@ Not reported: a sweep over plain floats, and a loop over a network's parameters.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from hotloop import text
@@ -28,54 +29,48 @@ from hotloop.analysis.profile import Profile
 from hotloop.recording import events
 from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, all_but, rule, seconds_in
-from hotloop.source.program import Statement
 
 _FEW_ELEMENTS = 32
 _FEWEST_OPERATORS = 24  # each time the loop is entered
-_VECTOR_PASSES = 3  # the vector form costs about as much as this many passes
 _PLAIN_PASS_SECONDS = 2e-7
 
 
 @rule("time", "Replace the loop with operations on whole tensors, or sweep over plain floats.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    taken = {statement for found in evidence.sample_loops(profile) for statement in found.loop.body}
-    loops: dict[Statement, tuple[evidence.Loop, list[events.Operator]]] = {}
-    for row in profile.detail.operators:
-        if row.stage or math.prod(row.output) > _FEW_ELEMENTS or not row.shapes:
-            continue
-        around = [
-            loop
-            for loop in evidence.enclosing_loops(profile, profile.statements_of(row), row.calls)
-            if _only_computes(profile, loop)
-        ]
-        if around and around[-1].statement not in taken:
-            loops.setdefault(around[-1].statement, (around[-1], []))[1].append(row)
-
-    for scope in {statement.scope for statement in loops}:
-        found = [
-            (loop, sum(row.calls for row in rows)) for loop, rows in loops.values() if loop.statement.scope is scope
-        ]
-        found = [
-            (loop, count)
-            for loop, count in found
-            if count / loop.entries >= _FEWEST_OPERATORS and count >= loop.entries * loop.passes
-        ]
-        if not found:
-            continue
-        region = [statement for loop, _ in found for statement in loop.body]
+    loops = _element_loops(profile)
+    for scope in dict.fromkeys(loop.statement.scope for loop in loops):
+        own = {loop: rows for loop, rows in loops.items() if loop.statement.scope is scope}
+        region = [statement for loop in own for statement in loop.body]
         whole = evidence.with_backward(profile, region, profile.operators_in(region))
-        entries, passes = max((loop.entries, loop.entries * loop.passes) for loop, _ in found)
-        count = sum(count for _, count in found)
-        left = seconds_in(whole) / count * sum(len(loops[loop.statement][1]) for loop, _ in found) * entries
-        costs = [(profile.share_of(profile.slices_in([statement])), statement) for statement in region]
+        calls = sum(row.calls for rows in own.values() for row in rows)
+        # The vector form runs each operator of the loop's body once.
+        needed = sum(len({(row.node, row.name) for row in rows}) * loop.entries for loop, rows in own.items())
+        sweeps = sum(loop.entries * loop.passes for loop in own) * _PLAIN_PASS_SECONDS
+        each_time = calls / max(loop.entries for loop in own)
         yield Diagnosis(
-            max(costs, key=lambda cost: cost[0])[1],
-            f"{text.plural(count / entries, 'operator')} on single elements each time this runs",
-            all_but(
-                whole, min(left, seconds_in(whole) / passes * entries * _VECTOR_PASSES) + passes * _PLAIN_PASS_SECONDS
-            ),
+            max(region, key=lambda line: profile.share_of(profile.slices_in([line]))),
+            f"{text.plural(each_time, 'operator')} on single elements each time this runs",
+            all_but(whole, seconds_in(whole) * needed / calls + sweeps),
             region=region,
         )
+
+
+def _element_loops(profile: Profile) -> dict[evidence.Loop, list[events.Operator]]:
+    """Each outermost loop that only computes, with its operators on a few elements."""
+    loops: dict[evidence.Loop, list[events.Operator]] = defaultdict(list)
+    for row in profile.detail.operators:
+        if not row.stage and row.shapes and math.prod(row.output) <= _FEW_ELEMENTS:
+            around = evidence.enclosing_loops(profile, profile.statements_of(row), row.calls)
+            for loop in [loop for loop in around if _only_computes(profile, loop)][-1:]:
+                known = next((other for other in loops if other.statement is loop.statement), loop)
+                loops[known].append(row)
+    per_sample = {statement for found in evidence.sample_loops(profile) for statement in found.loop.body}
+    return {
+        loop: rows
+        for loop, rows in loops.items()
+        if loop.statement not in per_sample
+        and sum(row.calls for row in rows) / loop.entries >= max(_FEWEST_OPERATORS, loop.passes)
+    }
 
 
 def _only_computes(profile: Profile, loop: evidence.Loop) -> bool:

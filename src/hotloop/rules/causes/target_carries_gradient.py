@@ -27,6 +27,8 @@ from hotloop.rules.rule import Diagnosis, rule
 from hotloop.source import flow, syntax
 from hotloop.source.program import Statement
 
+_CUTS = {"detach", "item", "numpy"}
+
 
 @rule("fault", "Work out the target under `torch.no_grad()`. This changes what is learned.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
@@ -35,46 +37,27 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         for line in profile.statements_of(call):
             calls[line].append(call)
     for discounting in learning.discountings(profile):
-        line = discounting.statement
-        if not discounting.bootstraps or not _stays_attached(profile, discounting):
-            continue
-        own_call = any(isinstance(part, ast.Call) for factor in discounting.future for part in ast.walk(factor))
-        sources = [
-            s
-            for s in learning.future_sources(discounting)
-            if s in calls and (s is not line or own_call) and not profile.marks.has(s, "learn")
-        ]
-        for source in sorted(sources, key=lambda source: -source.index)[:1]:
-            if all(call.trained and call.differentiated for call in calls[source]) and _only_feeds_targets(
-                source, line
-            ):
-                often = evidence.per_unit(profile, sum(call.differentiated for call in calls[source]), "time")
-                yield Diagnosis(
-                    source,
-                    f"the gradient flows into the next state's value, {often}",
-                    node=evidence.network_call_in(profile, source),
-                )
-                return
+        source = _network_behind(profile, discounting, set(calls))
+        if source and all(call.trained and call.differentiated for call in calls[source]):
+            often = evidence.per_unit(profile, sum(call.differentiated for call in calls[source]), "time")
+            yield Diagnosis(
+                source,
+                f"the gradient flows into the next state's value, {often}",
+                node=evidence.network_call_in(profile, source),
+            )
+            return
 
 
-def _stays_attached(profile: Profile, discounting: learning.Discounting) -> bool:
-    cut = {"detach", "item", "numpy", "float"}
-    if any(
-        isinstance(part, ast.Call) and syntax.called_name(part) in cut - {"float"}
-        for factor in discounting.future
-        for part in ast.walk(factor)
-    ):
-        return False
-    values = [
-        profile.values(discounting.statement).get(path)
-        for factor in discounting.future
-        for path in syntax.paths_in(factor)
-    ]
-    return any(value and (value.graph or value.type in ("object", "list")) for value in values)
-
-
-def _only_feeds_targets(source: Statement, target: Statement) -> bool:
-    """False where one call gives both the value and the next value, so that its gradient proves nothing."""
-    readers = [s for s in source.scope.statements if source in flow.sources(s) and s is not source]
-    leads_to_target = flow.upstream([target])
-    return source is target or all(reader in leads_to_target for reader in readers)
+def _network_behind(profile: Profile, target: learning.Discounting, networks: set[Statement]) -> Statement | None:
+    """The line that runs a network for this target's future value, and for nothing else."""
+    line = target.statement
+    own_calls = {syntax.called_name(p) for factor in target.future for p in ast.walk(factor) if isinstance(p, ast.Call)}
+    values = [profile.values(line).get(path) for factor in target.future for path in syntax.paths_in(factor)]
+    attached = any(value and (value.graph or value.type in ("object", "list")) for value in values)
+    if not target.bootstraps or own_calls & _CUTS or not attached:
+        return None
+    sources = [s for s in learning.future_sources(target) & networks if s is not line or own_calls]
+    source = max((s for s in sources if not profile.marks.has(s, "learn")), key=lambda s: s.index, default=None)
+    # Where one call gives both the value and the next value, its gradient proves nothing.
+    readers = {s for s in line.scope.statements if source in flow.sources(s)}
+    return source if source is line or readers <= flow.upstream([line]) else None

@@ -16,6 +16,7 @@ Not reported: bandits, whose episodes last one step, and Monte Carlo returns.
 """
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 
@@ -28,41 +29,43 @@ from hotloop.source import flow
 from hotloop.source.program import Statement
 
 _REGRESSIONS = {"mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"}
+_DISCOUNTING_NAME = re.compile(r"gamma|discount|cumsum", re.I)
 _MANY_STEPS = 4
 
 
 @rule("fault", "Add the next state's discounted value to the target.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    episodes = sum(tick.resets for tick in profile.log.all(events.Tick))
-    statements = list(profile.program.statements)
-    greedy = any(
-        s.called_names & {"argmax", "max"}
-        for s in statements
-        if profile.marks.has(s, "network") or profile.phases.role(s) == "act"
-    )
-    if not episodes or profile.log.steps / episodes < _MANY_STEPS or not greedy or learning.discountings(profile):
-        return
-    if any(re.search(r"gamma|discount|cumsum", path, re.I) for s in statements if profile.runs(s) for path in s.reads):
+    length = profile.log.steps / (sum(tick.resets for tick in profile.log.all(events.Tick)) or math.inf)
+    if length < _MANY_STEPS or not _acts_greedily(profile) or _discounts_anywhere(profile):
         return
     losses = [profile.site_of(row) for row in profile.detail.operators if row.name in _REGRESSIONS]
     losses += [
         profile.site_of(call) for call in profile.detail.network_calls if call.method in ("fit", "train_on_batch")
     ]
-    rewards = {step.reward for step in learning.step_calls(profile)}
     for loss in filter(None, losses):
-        feeding = flow.upstream([loss], lambda s: profile.marks.has(s, "env"))
-        networks = flow.downstream(profile.marks.among(feeding - {loss}, "network"))
-        paying = [s for s in feeding if any(path in rewards or "rew" in path.lower() for path in s.reads)]
-        if (
-            paying
-            and not any(_adds(s) and (s in networks or not s.calls) for s in flow.downstream(paying) & feeding - {loss})
-            and not (_adds(loss) and "+" in ast.unparse(loss.node))
-        ):
-            yield Diagnosis(
-                max(paying, key=lambda s: (s is not loss, s.index)),
-                f"the target is the reward alone, in episodes of {text.figure(profile.log.steps / episodes)} steps",
-            )
+        if line := _bare_reward(profile, loss):
+            yield Diagnosis(line, f"the target is the reward alone, in episodes of {text.figure(length)} steps")
             return
+
+
+def _acts_greedily(profile: Profile) -> bool:
+    choosing = [s for s in profile.program.statements if s.called_names & {"argmax", "max"}]
+    return any(profile.marks.has(s, "network") or profile.phases.role(s) in ("act", None) for s in choosing)
+
+
+def _discounts_anywhere(profile: Profile) -> bool:
+    names = {path for statement in profile.program.statements if profile.runs(statement) for path in statement.reads}
+    return bool(learning.discountings(profile)) or any(map(_DISCOUNTING_NAME.search, names))
+
+
+def _bare_reward(profile: Profile, loss: Statement) -> Statement | None:
+    """The last line that brings the reward to this loss, if nothing is added to it on the way."""
+    rewards = {step.reward for step in learning.step_calls(profile)}
+    feeding = flow.upstream([loss], lambda statement: profile.marks.has(statement, "env"))
+    paying = [s for s in feeding if any(path in rewards or "rew" in path.lower() for path in s.reads)]
+    if not paying or any(map(_adds, flow.downstream(paying) & feeding)):
+        return None
+    return max(paying, key=lambda statement: (statement is not loss, statement.index))
 
 
 def _adds(statement: Statement) -> bool:

@@ -56,7 +56,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 
 def _follow_flags(profile: Profile, step: learning.StepCall) -> tuple[list[Statement], set[str]]:
-    """Where the merged flag reaches the learner, and its names. Nowhere, if the learner is told the two endings apart."""
+    """Where the merged flag reaches the learner, and its names. Nowhere, if it can tell the two endings apart."""
     line = step.statement
     own = {step.terminated or "", step.truncated or ""}
     merged, apart = (set(), own) if step.five_values else (own, set())
