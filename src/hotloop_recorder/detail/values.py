@@ -109,7 +109,8 @@ def describe(value: Any, depth: int = 2) -> dict[str, Any]:
         library = "tensorflow" if cls.__name__ == "EagerTensor" else "torch" if kind == "tensor" else "numpy"
         return {"type": kind, "shape": shape, "dtype": dtype_name(value), "graph": has_graph(value), "name": library}
     if isinstance(value, (bool, int, float)) or (cls.__module__ == "numpy" and cls.__name__[:3] in ("int", "flo")):
-        number = float(value) if abs(value) < 1e300 and math.isfinite(value) else None
+        is_huge = isinstance(value, int) and abs(value) > 1e300
+        number = float(value) if not is_huge and math.isfinite(value) else None
         return {"type": "number", "number": number, "name": cls.__name__}
     if isinstance(value, SEQUENCES):
         base = next(base for base in SEQUENCES if isinstance(value, base))
