@@ -355,7 +355,7 @@ class Builder:
             return batch.code
         if rows.parent is None:
             raise self.decline("a value is used outside the branch that computed it")
-        code = self._selected(batch, rows.parent)
+        code = self._selected(batch, rows.parent).removesuffix(f"[:{rows.parent.count}]")  # no row lies beyond that
         if batch.library == "tensorflow":
             return text.call(f"{self.module('tensorflow')}.gather", code, rows.name)
         return f"{text.atom(code)}[{rows.name}]"
