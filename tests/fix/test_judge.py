@@ -99,3 +99,18 @@ def test_a_table_of_plain_lists_is_compared(tmp_path):
     ]
     with subject("corridor.py", tmp_path, *lists, learns=False) as found, pytest.raises(NotProved, match="arrays"):
         found.prove(("GAMMA = 0.9", "GAMMA = 0.899"))
+
+
+def test_an_untouched_twin_of_an_edited_line_need_not_run(tmp_path):
+    unused = ("class Corridor:", "def demonstrate():\n    env = Corridor()\n\n\nclass Corridor:")
+    with subject("corridor.py", tmp_path, unused, learns=False) as found:
+        found.prove(("\nenv = Corridor()", "\n(env,) = [Corridor()]"))
+
+
+def test_a_reference_that_has_been_outrun_gives_way_for_a_rare_branch(tmp_path):
+    pause = ("state = after", "state = after\n        __import__('time').sleep(0.02)")
+    with subject("corridor.py", tmp_path, pause, ("9_999_999", "100"), learns=False) as found:
+        judge = Judge(found.lab, found.original)
+        judge.adopt(judge.hear(found.version(pause[::-1]), "safe", must_be_faster=True))
+        verdict = judge.hear(found.version(pause[::-1], ("*= 0.5", "/= 2")), "safe", must_be_faster=False)
+    assert verdict.proof, verdict.objection

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from hotloop.fix.lab import Lab
-from hotloop.fix.proof import NotProved, Proof, Reference, check_runs
+from hotloop.fix.proof import NotProved, NotReached, Proof, Reference, check_runs
 from hotloop.fix.timing import Runner, Timing, duel
 from hotloop.fix.trial import TrialFailed
 from hotloop.fix.version import Version
 from hotloop.rewrites.rewrite import Safety
 
-_GAIN_FOR_A_NEW_REFERENCE = 4.0  # a faster one gets through many more updates, which repays starting it
+_GAIN_FOR_A_NEW_REFERENCE = 4.0  # a faster one reaches a rare branch so much sooner that it repays its start
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,8 @@ class Judge:
             self._incumbent.close()
         self.version, self._incumbent = verdict.version, verdict.runner
         self.gain *= verdict.timing.gain
-        outrun = self.gain > self._reference_gain * _GAIN_FOR_A_NEW_REFERENCE
-        if self._reference and (verdict.safety == "unsafe" or outrun):
-            self._reference.close()
-            self._reference = None
+        if verdict.safety == "unsafe":
+            self._drop_reference()
 
     def time_overall(self) -> Timing:
         return duel(self._original, self._incumbent)
@@ -73,14 +71,26 @@ class Judge:
         if self._reference is None:
             self._reference, self._reference_gain = Reference(self._lab, self.version), self.gain
         run = self._reference.start(version)
+        outrun = self.gain > self._reference_gain * _GAIN_FOR_A_NEW_REFERENCE
         try:
-            proof = self._reference.prove(version, run)
+            proof = self._reference.prove(version, run, patient=not outrun)
+        except NotReached:
+            run.trial.close()
+            if not outrun:
+                raise
+            self._drop_reference()
+            return self._prove(version)
         except NotProved:
             run.trial.close()
             self._check_repeatable(self._reference)
             raise
         self._known_repeatable = True  # two texts that agree show it as well as two runs of one
         return proof, Runner(self._lab, version, run.trial)
+
+    def _drop_reference(self) -> None:
+        if self._reference:
+            self._reference.close()
+            self._reference = None
 
     def _check_repeatable(self, reference: Reference) -> None:
         """A rewrite is blamed for a difference only if the script agrees with itself."""

@@ -12,13 +12,17 @@ from hotloop.fix.version import Version
 _FIRST_SECONDS, _FIRST_CYCLES = 2.5, 40
 _CYCLES_WITHOUT_UPDATES = 50  # times as many, where a cycle is a single step of a table or of NumPy weights
 _LEAST_UPDATES = 6
-_TARGET_SECONDS, _TARGET_CYCLES = 10.0, 280  # how long to wait for a target network's first update
+_TARGET_SECONDS, _TARGET_CYCLES = 5.0, 160  # how long to wait for a target network's first update
 _MOST_SECONDS = 25.0  # how long to wait for an edited branch
 _MOST_TAPE_BYTES = 600_000_000
 
 
 class NotProved(Exception):
     """The message says why."""
+
+
+class NotReached(NotProved):
+    """The runs agree, but never came to some of the edited code."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,11 @@ class Reference:
     def start(self, version: Version) -> Run:
         return Run(self._lab.start(version, follow=self._run.trial.tape, force_endings=self._forcing))
 
-    def prove(self, version: Version, run: Run) -> Proof:
-        """`run` is a run of `version` from `start`. It is left alive, to be timed."""
+    def prove(self, version: Version, run: Run, patient: bool = True) -> Proof:
+        """`run` is a run of `version` from `start`. It is left alive, to be timed.
+
+        A patient proof takes the reference further when edited code has not run yet.
+        """
         reference = self._run
         while True:
             agreement = self._follow(run)
@@ -75,8 +82,8 @@ class Reference:
             if not missed:
                 latest = reference.latest
                 return Proof(len(reference.trajectory), latest.total_updates, latest.forced, agreement)
-            if run.trial.ended or not self._extend(_MOST_SECONDS):
-                raise NotProved(str(missed[0]))
+            if run.trial.ended or not (patient and self._extend(_MOST_SECONDS)):
+                raise NotReached(str(missed[0]))
 
     def close(self) -> None:
         self._run.trial.close()

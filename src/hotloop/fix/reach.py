@@ -65,9 +65,12 @@ def unreached(
 
 def _removed_unseen(before: _Side, after: _Side) -> Iterator[str]:
     surviving = {ast.dump(part) for statement in after.statements for part in statement.parts if _is_choice(part)}
+    old, new = (Counter((s.scope.name, _signature(s)) for s in side.statements) for side in (before, after))
     for statement in before.statements:
         if before.signatures[_signature(statement)] <= after.signatures[_signature(statement)]:
             continue
+        if old[statement.scope.name, _signature(statement)] <= new[statement.scope.name, _signature(statement)]:
+            continue  # the one that went is its twin in another function
         if _only_outputs(statement):
             continue
         if not before.reached(statement):

@@ -34,14 +34,15 @@ class Register:
 
     def enrolling(self, function: Function) -> Function:
         """A wrapper for `__init__` or `__setstate__`."""
+        register = self
 
-        def wrapper(member: Any, *args: Any, **kwargs: Any) -> Any:
-            if self.open and id(member) not in self._latest:
-                kind = type(member).__name__
-                self._counts[kind] += 1
-                self._members[f"{kind} {self._counts[kind]}"] = self._latest[id(member)] = member
+        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:  # Keras looks this parameter up by its name
+            if register.open and id(self) not in register._latest:
+                kind = type(self).__name__
+                register._counts[kind] += 1
+                register._members[f"{kind} {register._counts[kind]}"] = register._latest[id(self)] = self
             try:
-                return function(member, *args, **kwargs)
+                return function(self, *args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
