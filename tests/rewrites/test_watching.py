@@ -92,6 +92,7 @@ def test_a_demonstration_that_must_lose_its_window_makes_it_unsafe():
         ("size=(1)", "'human'", "3"),
         ("show", "'human' if show else None", "True"),
         ("mode='human'", "mode", ""),
+        ("", "'HUMAN'.lower()", ""),
     ],
 )
 def test_only_the_training_call_of_a_shared_maker_changes(parameter, mode, argument):

@@ -129,10 +129,15 @@ def open_on_request(profile: Profile, draft: Draft, window: Window) -> str:
         return watch
     if function.args.vararg or function.args.kwarg or function.args.kwonlyargs or function.args.posonlyargs:
         raise lookup.declined(maker, "this function makes other environments too, and cannot take a switch")
-    name = draft.fresh(maker, "show")
-    draft.add_parameter(maker, function, f"{name}=True")
-    draft.replace(maker, mode, f"{draft.atom(maker, mode)} if {name} else None")
-    draft.set_keyword(caller, call, name, watch)
+    if isinstance(mode, ast.Constant):
+        name, human = draft.fresh(maker, "render_mode", "mode"), draft.text(maker, mode)
+        default, inside, passed = human, name, f"{human} if {watch} else None"
+    else:
+        name = draft.fresh(maker, "show")
+        default, inside, passed = "True", f"{draft.atom(maker, mode)} if {name} else None", watch
+    draft.add_parameter(maker, function, f"{name}={default}")
+    draft.replace(maker, mode, inside)
+    draft.set_keyword(caller, call, name, passed)
     return watch
 
 
