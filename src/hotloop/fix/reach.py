@@ -96,8 +96,9 @@ def _added_unseen(before: _Side, after: _Side) -> Iterator[str]:
 
 
 def _arms_not_taken(side: _Side, statement: Statement, on_both_sides: set[str]) -> Iterator[str]:
+    modes = [part.value for part in statement.parts if isinstance(part, ast.keyword) and part.arg == "render_mode"]
     for part in statement.parts:
-        if isinstance(part, ast.IfExp) and ast.dump(part) not in on_both_sides:
+        if isinstance(part, ast.IfExp) and part not in modes and ast.dump(part) not in on_both_sides:
             yield from (ast.unparse(arm) for arm in (part.body, part.orelse) if not side.evaluated(arm))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -47,4 +48,6 @@ class Register:
                 hide_frame(error)
                 raise
 
+        # Keras reads `__init__` through both `signature` and `getfullargspec`, and only the first follows a wrapper.
+        wrapper.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
         return wrapper

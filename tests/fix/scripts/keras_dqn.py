@@ -12,6 +12,7 @@ def network():
 model, target = network(), network()
 model.compile(optimizer=keras.optimizers.Adam(1e-3), loss="mse")
 model.save_weights("start.weights.h5")
+model.save("start.keras")
 rng = np.random.default_rng()
 env = gym.make("CartPole-v1")
 memory = []
