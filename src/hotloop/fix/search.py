@@ -24,7 +24,7 @@ _MOST_ROUNDS = 10
 _WORTH_TRYING = 0.025  # of the time
 _GAIN_THAT_DATES_A_PROFILE = 3.0
 _GAIN_FOR_A_SECOND_TRY = 1.5  # a gain that was lost in the noise may stand out once the rest is faster
-_WORTH_A_PREVIEW = 0.2  # of the time
+_LARGE_SHARE = 0.2  # of the time
 
 
 class Listener(Watcher, Protocol):
@@ -139,7 +139,7 @@ class Search:
                 fix = self._try(finding, proposal)
                 if fix.applied:
                     return
-                left, tried = left if tried else Left(cause, fix.why_not), True
+                left, tried = Left(cause, fix.why_not), True
         if not held_back:
             self.result.left.append(left)
 
@@ -148,7 +148,7 @@ class Search:
         statement = finding.diagnosis.statement
         key = (cause.rule, cause.file, statement.scope.name, ast.dump(statement.node), proposal.title)
         earlier = self._setbacks.get(key)
-        if earlier and not self._deserves_another_try(earlier):
+        if earlier and not self._deserves_another_try(earlier, cause):
             return earlier.fix
         described = (cause, proposal.safety, proposal.title, proposal.changes)
         try:
@@ -176,16 +176,19 @@ class Search:
         self._listener.decided(fix)
         return fix
 
-    def _deserves_another_try(self, setback: _Setback) -> bool:
+    def _deserves_another_try(self, setback: _Setback, cause: Cause) -> bool:
         timing = setback.fix.timing
-        return timing is not None and self._judge.gain > setback.gain * _GAIN_FOR_A_SECOND_TRY
+        if timing is None:
+            return False
+        still_promising = timing.gain > 1 and cause.share >= _LARGE_SHARE
+        return still_promising or self._judge.gain > setback.gain * _GAIN_FOR_A_SECOND_TRY
 
     def _preview(self) -> None:
         """Say what --unsafe would do, and measure the one that matters most."""
         costliest = max((finding.share for finding, _ in self._held_back), default=0.0)
         for finding, proposal in self._held_back:
             timing, objection = None, ""
-            if finding.share == costliest >= _WORTH_A_PREVIEW:
+            if finding.share == costliest >= _LARGE_SHARE:
                 self._listener.doing(f"Measuring what --unsafe would gain on {finding.rule.name}")
                 with contextlib.suppress(BadEdit):
                     version = self._base.edited([*self._stacked, *proposal.edits])
