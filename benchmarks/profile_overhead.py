@@ -1,7 +1,8 @@
 """How much slower is the steady state under `hotloop profile` than under plain `python`?
 
-Both copies of a script are alive at once and take turns of a fifth of a second, so a noisy machine slows them alike.
-hotloop's own process runs only in the profiled copy's turns. Each copy is timed over the same range of updates.
+Both copies of a script are alive at once and take turns of 0.4 s, so a noisy machine slows them alike.
+Run it under `taskset`; hotloop's own process then moves to a spare core, where it would be in real use.
+Each copy is timed over the same range of updates.
 Usage: python benchmarks/profile_overhead.py [--pairs N] [TWIN ...]
 """
 
@@ -16,10 +17,11 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from profiling import ROOT, scratch_folder
 from twins.build import build
 
-TURN_SECONDS = 0.2
+TURN_SECONDS = 0.4
 # twin: (first update, last update, arguments)
 RANGES = {
     "fast_loop": (120_000, 620_000, ()),
@@ -62,6 +64,12 @@ class Copy:
         running = sum(max(0, min(stop, end["time"]) - max(go, start["time"])) for go, stop in self._turns)
         return running / (end["updates"] - start["updates"])
 
+    def move_to_spare_core(self) -> None:
+        """The launcher's threads only. The script is already running, and stays where it is."""
+        if spare := set(range(os.cpu_count())) - os.sched_getaffinity(0):
+            for thread in psutil.Process(self._process.pid).threads():
+                os.sched_setaffinity(thread.id, spare)
+
     def kill(self) -> None:
         os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
@@ -86,6 +94,7 @@ def overhead(name: str) -> float:
                 while behind := [copy for copy in copies if not copy.reached(updates)]:
                     for copy in behind:
                         copy.take_turn()
+                copies[1].move_to_spare_core()
             plain, profiled = (copy.seconds_per_update(first, last) for copy in copies)
         finally:
             for copy in copies:

@@ -42,6 +42,7 @@ class Pacer:
         self._stage_began = self._boundary_at = perf_counter()
         self._drawing = 0.0  # seconds so far
         self._undrawn_steps = 0
+        self._quiet_until = 0.0  # no boundary before then has anything to do
         self._meter.on_step = self._on_step
         self._meter.on_update = self._on_update
 
@@ -131,6 +132,8 @@ class Pacer:
         meter.cycles += begins_cycle
         if recorder.stage == "done" or not (begins_cycle or recorder.stage == "detail"):
             return
+        if perf_counter() < self._quiet_until:
+            return
         with recorder.shielded():
             if recorder.stage == "detail":
                 self._advance_detail("update")
@@ -188,6 +191,9 @@ class Pacer:
             with self._recorder.lock:
                 self._tick(whole=True)
             self._choose_sampler()
+            if self._learning and self._recorder.stage == "steady":
+                stage_end = self._stage_began + self._seconds_before_detail()
+                self._quiet_until = min(self._boundary_at + self._tick_interval(), stage_end)
 
     def _tick(self, whole: bool, next_stage: str | None = None) -> None:
         if not self._drawing:
@@ -199,7 +205,7 @@ class Pacer:
 
     def _enter(self, stage: str) -> None:
         recorder = self._recorder
-        recorder.may_rest = False
+        recorder.may_rest, self._quiet_until = False, 0.0
         recorder.wake_probes()
         recorder.sampler.hurry()
         if not self._awake():

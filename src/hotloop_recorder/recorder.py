@@ -32,7 +32,7 @@ class Recorder:
         self.stacks = Stacks(self.user_code, self.spool)
         self.meter = Meter()
         self.meter.on_call = self._note_call
-        self.sampler = Sampler(self._sample)
+        self.sampler = Sampler(self._sample, settings.seconds)
         self.instruments = Instruments()
         self.has_learner = False  # an optimizer exists, so updates are worth waiting for
         self.hurrying = False  # simulators skip their frame cap while this is set

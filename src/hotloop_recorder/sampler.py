@@ -19,14 +19,17 @@ from typing import Any
 
 from hotloop_recorder.patching import Function, replace
 
-# A sample costs up to 100 µs with cold caches. The first of each stage come quickly, so that a short run has enough.
-_INTERVAL, _QUICK_INTERVAL, _QUICK_SAMPLES = 0.011, 0.003, 150
+# A sample costs 50 to 200 µs with cold caches, so there are only as many as put a share within a point or two.
+_SAMPLES_PER_RUN = 750
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.003, 0.02
+_QUICK_SAMPLES = 100  # at the start of each stage, in case the script ends early
 _SWITCH_INTERVAL = 20e-6  # otherwise a thread wakes only when a library drops the GIL, and pure Python scores zero
 
 
 class Sampler:
-    def __init__(self, sample: Callable[[dict[int, FrameType]], None]) -> None:
+    def __init__(self, sample: Callable[[dict[int, FrameType]], None], seconds: float) -> None:
         self._sample = sample
+        self._usual_interval = min(max(_SHORTEST_INTERVAL, seconds / _SAMPLES_PER_RUN), _LONGEST_INTERVAL)
         self._random = random.Random()  # the script's own generator must not advance
         self.main_thread = _thread.get_ident()
         self._script_handler: Any = signal.SIG_DFL
@@ -34,7 +37,6 @@ class Sampler:
         self._handler_is_ours = False
         self._running = False
         self._quick_samples = _QUICK_SAMPLES
-        self.stretch = 1.0  # of the interval
         self.method = "signal" if hasattr(signal, "setitimer") else "thread"
         self._thread_started = False
         if self.method == "signal":
@@ -82,7 +84,7 @@ class Sampler:
     def _interval(self) -> float:
         """Drawn afresh each time, so that sampling cannot lock on to the loop."""
         self._quick_samples -= 1
-        mean = _QUICK_INTERVAL if self._quick_samples > 0 else _INTERVAL * self.stretch
+        mean = _SHORTEST_INTERVAL if self._quick_samples > 0 else self._usual_interval
         return mean * (0.5 + self._random.random())
 
     def _arm(self) -> None:

@@ -8,6 +8,7 @@ cannot belong to that point itself, so it goes to the operators that ran since t
 from __future__ import annotations
 
 import dis
+import functools
 from types import CodeType
 
 _OPERATORS = ("BINARY_", "STORE_SUBSCR", "STORE_SLICE", "COMPARE_OP", "UNARY_INVERT", "UNARY_NEGATIVE", "FOR_ITER")
@@ -16,7 +17,7 @@ _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 
 def earlier_lines(code: CodeType, offset: int, entered_call: bool) -> list[int]:
     """The lines that may own a sample taken at `offset`, one entry per operator. Empty if it needs no moving."""
-    instructions = [instruction for instruction in dis.get_instructions(code) if instruction.offset <= offset]
+    instructions = [instruction for instruction in _instructions(code) if instruction.offset <= offset]
     if not instructions or not hasattr(instructions[-1], "positions"):
         return []
     landed = instructions[-1].opname
@@ -37,3 +38,8 @@ def earlier_lines(code: CodeType, offset: int, entered_call: bool) -> list[int]:
         if instruction.opname in (*_CALLS, "FOR_ITER"):
             break
     return lines
+
+
+@functools.lru_cache(maxsize=256)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))

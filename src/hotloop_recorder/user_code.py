@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from types import ModuleType
@@ -15,12 +16,15 @@ def is_recorder_file(path: str) -> bool:
     return path.startswith(_RECORDER)
 
 
+@functools.cache
 def library_path(path: str) -> str:
     """A library file's name from its package down, such as `torch/optim/adam.py`."""
     parts = path.replace(os.sep, "/").split("/")
     starts = [index + 1 for index, part in enumerate(parts) if part in _PACKAGE_FOLDERS]
     if starts:
         return "/".join(parts[starts[-1] :])
+    if path.startswith(_STANDARD_LIBRARY):
+        return path[len(_STANDARD_LIBRARY) :].replace(os.sep, "/")
     return os.path.realpath(path).replace(_STANDARD_LIBRARY, "").replace(os.sep, "/") if os.path.isabs(path) else path
 
 
@@ -59,4 +63,4 @@ class UserCode:
             return False
         if any(folder in path.split(os.sep) for folder in _PACKAGE_FOLDERS):
             return library_path(path).split("/")[0].removesuffix(".py") == self._main_package
-        return not os.path.realpath(path).startswith(_STANDARD_LIBRARY)
+        return not (path.startswith(_STANDARD_LIBRARY) or os.path.realpath(path).startswith(_STANDARD_LIBRARY))

@@ -30,6 +30,8 @@ class _Search:
             self._named = StepFunction(owner or None, name, [], LIBRARY_CONFIDENCE + 1)
 
     def look(self) -> None:
+        if self._recorder.stage == "startup":
+            self._recorder.sampler.hurry()  # a game's first steps may follow its definition at once
         if self._named:
             self._look_for_named(self._named)
         elif self._recorder.meter.step_calls > _STEPS_BEFORE_GIVING_UP:

@@ -17,7 +17,6 @@ from hotloop_recorder.recorder import Recorder
 
 TIMED_STEPS = 32
 _QUICK_STEP_SECONDS = 250e-6
-_SAMPLE_STRETCH = 1.6  # the counter has taken its part of what such a loop can spare
 
 
 class Resting:
@@ -52,7 +51,6 @@ class Resting:
             setattr(place, attribute, quiet)
         self._steps_at_rest = self._meter.step_calls
         recorder.resting = recorder.rested = True
-        recorder.sampler.stretch = _SAMPLE_STRETCH
 
     def wake(self) -> None:
         if not self._recorder.resting:
@@ -60,7 +58,7 @@ class Resting:
         for place, attribute, probed, quiet in self._swapped:
             if vars(place).get(attribute) is quiet:
                 setattr(place, attribute, probed)
-        self._recorder.resting, self._recorder.sampler.stretch = False, 1.0
+        self._recorder.resting = False
         self._considered_at = perf_counter()
 
         meter = self._meter  # episodes are taken to have been as long as the watched ones
