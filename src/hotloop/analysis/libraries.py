@@ -59,6 +59,8 @@ def phase_of_library(stack: Stack) -> str | None:
 def phase_in_library_loop(stack: Stack) -> str | None:
     if has_frame(stack, _BASELINES + ":set_training_mode$") and not has_frame(stack, _BASELINES + ":predict$"):
         return "other"
+    if has_frame(stack, _BASELINES + ":train$") and has_frame(stack, r"^numpy/.*:mean$"):
+        return "logging"  # the mean of the losses, for the logger
     return next(filter(None, map(_loop_phase_of_frame, reversed(stack))), None)
 
 

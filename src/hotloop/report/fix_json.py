@@ -63,7 +63,9 @@ def _fix(fix: Fix) -> dict[str, Any]:
 
 
 def _timing(timing: Timing | None) -> dict[str, Any] | None:
-    return timing and {
+    if timing is None:
+        return None
+    return {
         "before": timing.before,
         "after": timing.after,
         "low": timing.low,
