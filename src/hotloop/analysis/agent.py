@@ -49,7 +49,7 @@ def fast_path_of(profile: Profile) -> FastPath | None:
 
     unknown = [name for name, value in settings.items() if value is None]
     differences = ["the loss covers only the action taken", "time limits bootstrap", "ε follows the preset's schedule"]
-    differences += [f"{', '.join(unknown)} could not be read, and come from the preset"] * bool(unknown)
+    differences += [f"{', '.join(unknown)} as in the preset, since yours could not be read"] * bool(unknown)
     differences += ["it has a target network"] * (len(networks) == 1)
     own_wrappers = set(environment.wrappers) - {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
     differences += [f"no {', '.join(sorted(own_wrappers))}"] * bool(own_wrappers)
