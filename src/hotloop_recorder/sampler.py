@@ -119,7 +119,11 @@ class Sampler:
             return wrap
 
         def hiding_ours(function: Function) -> Function:
-            return lambda number: self._script_handler if function(number) == self._on_signal else function(number)
+            def wrapper(number: int) -> Any:
+                handler = function(number)
+                return self._script_handler if handler == self._on_signal else handler
+
+            return wrapper
 
         replace(signal, "signal", handing_over(lambda *args: args[:1] == (signal.SIGALRM,)))
         replace(signal, "setitimer", handing_over(lambda *args: args[:1] == (signal.ITIMER_REAL,)))
