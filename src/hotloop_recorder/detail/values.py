@@ -150,7 +150,8 @@ def _is_library_part(value: Any) -> bool:
 
 def _layers_of(network: Any) -> list[dict[str, Any]]:
     layers: list[dict[str, Any]] = []
-    waiting, seen = [network], set()
+    waiting = [network]
+    seen: set[int] = set()
     while waiting and len(seen) < _MOST_LAYERS:
         layer = waiting.pop()
         if id(layer) in seen or not _is_library_part(layer):
