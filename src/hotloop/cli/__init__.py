@@ -1,23 +1,34 @@
-"""The command line. Each command's file parses, calls and prints; it imports its heavy parts when it runs."""
+"""The command line. Each command's file parses, calls and prints; it imports its heavy parts when it runs.
+
+A file here is a command if it has a function of its own name. Its `CONTEXT`, if any, holds Click's context settings.
+"""
 
 import codecs
 import io
+import pkgutil
 import sys
+from importlib import import_module
 
 import typer
 
-from hotloop.cli import explain, fix, profile, report, train
 from hotloop.errors import HotloopError
 from hotloop.text import printable
 
+_ORDER = ("profile", "fix", "compare", "report", "explain", "train", "eval", "play", "plot", "sweep")  # of --help
 _ASCII = {"×": "x", "µ": "u", "ε": "epsilon", "γ": "gamma", "…": "~", "±": "+/-", "→": "->"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command(context_settings=profile.CONTEXT)(profile.profile)
-app.command(context_settings=profile.CONTEXT)(fix.fix)
-app.command()(report.report)
-app.command()(explain.explain)
-app.command()(train.train)
+
+
+def _add_commands() -> None:
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    for name in [*(name for name in _ORDER if name in names), *(name for name in names if name not in _ORDER)]:
+        module = import_module(f"{__name__}.{name}")
+        if command := getattr(module, name, None):
+            app.command(context_settings=getattr(module, "CONTEXT", None))(command)
+
+
+_add_commands()
 
 
 @app.callback()

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hotloop.cli import reporting
+from hotloop.cli import profile, reporting
 from hotloop.errors import HotloopError, UsageError
 from hotloop.text import printable
 
 if TYPE_CHECKING:
     from hotloop.fix.results import Result
     from hotloop.launch.job import Job
+
+CONTEXT = profile.CONTEXT
 
 
 def fix(
