@@ -33,6 +33,9 @@ def profile(
     allow_shell: Annotated[bool, typer.Option("--allow-shell", help="Run the script's shell commands.")] = False,
     show_output: Annotated[bool, typer.Option("--show-output", help="Show all that the script prints.")] = False,
     json_path: reporting.JsonOption = None,
+    html_path: reporting.HtmlOption = None,
+    markdown_path: reporting.MarkdownOption = None,
+    trace_path: reporting.TraceOption = None,
     ignore: reporting.IgnoreOption = None,
     sort: reporting.SortOption = reporting.Sort.total,
     top: reporting.TopOption = None,
@@ -48,7 +51,7 @@ def profile(
         if not 0 < value <= 1e8 or math.isnan(value):
             raise UsageError(f"{name} must be a positive number of seconds, not {value:g}.")
     ignored = reporting.checked_rules(ignore)
-    reporting.check_json_path(json_path)
+    outputs = reporting.Outputs(json_path, html_path, markdown_path, trace_path)
     job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, full, allow_shell, step)
 
     with contextlib.closing(LiveProgress(math.inf if full else seconds, redraw=not full)) as progress:
@@ -56,6 +59,6 @@ def profile(
     outcome = recording.launcher.all(Outcome)[-1]
     if outcome.error_output:
         print(printable(outcome.error_output), file=sys.stderr)
-    reporting.show(recording, folder, ignored, json_path, sort, top, everything)
+    reporting.show(recording, folder, ignored, outputs, sort, top, everything)
     if outcome.ended == "crashed":
         raise typer.Exit(1)

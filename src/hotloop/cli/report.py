@@ -13,6 +13,9 @@ def report(
         Path | None, typer.Argument(metavar="[RECORDING]", help="A run's folder or file. Default: the latest here.")
     ] = None,
     json_path: reporting.JsonOption = None,
+    html_path: reporting.HtmlOption = None,
+    markdown_path: reporting.MarkdownOption = None,
+    trace_path: reporting.TraceOption = None,
     ignore: reporting.IgnoreOption = None,
     sort: reporting.SortOption = reporting.Sort.total,
     top: reporting.TopOption = None,
@@ -22,6 +25,6 @@ def report(
     from hotloop.recording import files
 
     ignored = reporting.checked_rules(ignore)
-    reporting.check_json_path(json_path)
+    outputs = reporting.Outputs(json_path, html_path, markdown_path, trace_path)
     path = (recording or files.latest_run(Path.cwd())).absolute()
-    reporting.show(files.load(path), path if path.is_dir() else path.parent, ignored, json_path, sort, top, everything)
+    reporting.show(files.load(path), path if path.is_dir() else path.parent, ignored, outputs, sort, top, everything)

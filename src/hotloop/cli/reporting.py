@@ -1,6 +1,7 @@
 """The options and the last step that `profile` and `report` share."""
 
 import os
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,8 @@ from hotloop.errors import UsageError
 if TYPE_CHECKING:
     from hotloop.recording.model import Recording
 
+_EXAMPLE_NAMES = {"json": "report.json", "html": "report.html", "markdown": "report.md", "trace": "trace.json"}
+
 
 class Sort(str, Enum):
     total = "total"
@@ -20,6 +23,13 @@ class Sort(str, Enum):
 
 
 JsonOption = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON too.")]
+HtmlOption = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write the report as a web page too.")]
+MarkdownOption = Annotated[
+    Path | None, typer.Option("--markdown", metavar="FILE", help="Write Markdown for a forum or a pull request.")
+]
+TraceOption = Annotated[
+    Path | None, typer.Option("--trace", metavar="FILE", help="Write a trace for Perfetto or speedscope.")
+]
 SortOption = Annotated[Sort, typer.Option(help="The order of the operator table.")]
 TopOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Rows in each table.")]
 AllOption = Annotated[bool, typer.Option("--all", help="Show every finding in full, and longer tables.")]
@@ -33,20 +43,45 @@ def checked_rules(names: list[str] | None) -> list[str]:
 
 
 def check_json_path(path: Path | None) -> None:
+    check_path(path, "--json", "report.json")
+
+
+def check_path(path: Path | None, option: str, example: str) -> None:
     """Refuse a bad path before the run, rather than after it."""
     if path is None:
         return
     if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"Cannot write {path}. Give --json a file in a folder that exists and is writable.")
-    if path.suffix in (".py", ".ipynb") and path.exists():
-        raise UsageError(f"--json would overwrite {path}. Give it a file name of its own, such as report.json.")
+        raise UsageError(f"Cannot write {path}. Give {option} a file in a folder that exists and is writable.")
+    if path.name.endswith((".py", ".ipynb", ".json.gz")) and path.exists():
+        raise UsageError(f"{option} would overwrite {path}. Give it a file name of its own, such as {example}.")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files to write, by form of report. Bad paths are refused on construction."""
+
+    json: Path | None = None
+    html: Path | None = None
+    markdown: Path | None = None
+    trace: Path | None = None
+
+    def __post_init__(self) -> None:
+        taken: dict[str, str] = {}
+        for form, path in self.wanted.items():
+            check_path(path, f"--{form}", _EXAMPLE_NAMES[form])
+            if (first := taken.setdefault(os.path.realpath(path), form)) != form:
+                raise UsageError(f"--{first} and --{form} both name {path}. Give each a file of its own.")
+
+    @property
+    def wanted(self) -> dict[str, Path]:
+        return {form: path for form, path in vars(self).items() if path is not None}
 
 
 def show(
     recording: "Recording",
     folder: Path,
     ignored: list[str],
-    json_path: Path | None,
+    outputs: Outputs,
     sort: Sort,
     top: int | None,
     everything: bool,
@@ -58,7 +93,7 @@ def show(
     from hotloop.report.terminal import View, print_report
 
     summary = summarise(recording, folder, ignored)
-    if json_path is not None:
+    if (json_path := outputs.json) is not None:
         try:
             json_path.write_bytes(to_json(summary))
         except OSError as error:
