@@ -11,7 +11,7 @@ from typing import Any
 
 from hotloop_recorder.patching import Function, hide_frame
 
-COUNTERS = ("steps", "step_calls", "updates", "update_calls", "cycles", "resets")
+COUNTERS = ("steps", "step_calls", "updates", "update_calls", "cycles", "resets", "episodes")
 
 # A probe times a call only inside probes of a lower rank: `fit` hides its backward pass, but an environment's step
 # does not hide drawing.
@@ -59,6 +59,7 @@ class Meter:
 
     def restart(self) -> None:
         self.step_calls = self.extra_steps = self.updates = self.update_calls = self.cycles = self.resets = 0
+        self.episodes, self.returns = 0, 0.0  # see probes/returns.py
         self.alert_at = 0.0  # a step after this moment calls `on_step`; the others stay on the fast path
         self._taken = dict.fromkeys(COUNTERS, 0)
         self.local.state.probe = OUTSIDE
@@ -78,7 +79,8 @@ class Meter:
             if probe.seconds:
                 probes[probe.name], probe.seconds = round(probe.seconds, 7), 0.0
             probe.curious = 4
-        return {**counts, "probes": probes}
+        returns, self.returns = self.returns, 0.0
+        return {**counts, "probes": probes, "returns": returns}
 
     def inside(self) -> str:
         """The name of the probe that this thread is in, or an empty string."""

@@ -113,6 +113,8 @@ class Tick(Event):
     cycles: Count
     resets: Count
     rested: bool = False  # the loop was so quick that `env` was sampled, and `resets` estimated
+    episodes: Count = 0  # that were watched whole and ended here
+    returns: float = 0.0  # the sum of their returns
 
 
 class SettledAtOnce(Event):

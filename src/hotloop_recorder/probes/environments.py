@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from hotloop_recorder.patching import Function, disguise, hide_frame, replace
 from hotloop_recorder.probes.resting import TIMED_STEPS, Resting
+from hotloop_recorder.probes.returns import Returns
 from hotloop_recorder.recorder import Recorder
 
 LIBRARY_CONFIDENCE = 100
@@ -56,10 +57,11 @@ class Environments:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self.confidence = 0
-        self.reset_watchers: list[Callable[[Any], None]] = []
+        self.returns = Returns(recorder.meter)
+        self.reset_watchers: list[Callable[[Any], None]] = [self.returns.on_reset]
         self.around_step: Callable[[Function], Function] = lambda step: step  # the witness wraps the probes
         self.around_reset: Callable[[Function], Function] = lambda reset: reset
-        self.resting = Resting(recorder)
+        self.resting = Resting(recorder, self.returns)
         self._steps: dict[Any, _Step] = {}
 
     def probe_class(self, cls: Any, family: Family) -> None:
@@ -181,6 +183,7 @@ class _Step:
         """`Meter.timed` written out with the counting, since this runs in loops of ten microseconds."""
         meter = self._environments.recorder.meter
         probe, local, size = meter.probes["env"], meter.local, self.family.size
+        follow = self._environments.returns.on_step
 
         def step(*args: Any, **kwargs: Any) -> Any:
             state = local.state
@@ -198,8 +201,10 @@ class _Step:
                     meter.on_call(probe, sys._getframe())
                 start = perf_counter()
             state.probe = probe
+            result = None
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+                return result
             except BaseException as error:
                 hide_frame(error)
                 raise
@@ -211,6 +216,8 @@ class _Step:
                 meter.step_calls += 1
                 if size:
                     meter.extra_steps += size(args[0]) - 1
+                if args:
+                    follow(args[0], result, size is not None)
                 self._timed_calls += 1
                 if self._timed_calls >= TIMED_STEPS:
                     self._consider_resting()

@@ -13,6 +13,7 @@ from typing import Any
 
 from hotloop_recorder.meter import Meter
 from hotloop_recorder.patching import Function, disguise, hide_frame
+from hotloop_recorder.probes.returns import Returns
 from hotloop_recorder.recorder import Recorder
 
 TIMED_STEPS = 32
@@ -20,8 +21,9 @@ _QUICK_STEP_SECONDS = 250e-6
 
 
 class Resting:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, returns: Returns) -> None:
         self._recorder = recorder
+        self._returns = returns
         self._meter = recorder.meter
         self._resets: list[tuple[Any, str, Function, Function]] = []
         self._swapped: list[tuple[Any, str, Function, Function]] = []
@@ -42,6 +44,8 @@ class Resting:
         self._considered_at = now
         if not (quick and recorder.may_rest and recorder.sampler.method == "signal") or recorder.resting:
             return
+        if self._returns.awaited:
+            return
         if original not in self._counters:
             self._counters[original] = disguise(_counter(self._meter, original), original)
             recorder.stacks.mark_as_environment(original)
@@ -59,6 +63,7 @@ class Resting:
             if vars(place).get(attribute) is quiet:
                 setattr(place, attribute, probed)
         self._recorder.resting = False
+        self._returns.resume()
         self._considered_at = perf_counter()
 
         meter = self._meter  # episodes are taken to have been as long as the watched ones

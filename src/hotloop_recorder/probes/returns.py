@@ -1,0 +1,84 @@
+"""Add up each episode's rewards, as the script receives them. Only an episode that was watched whole counts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hotloop_recorder.meter import Meter
+
+_MOST_ENVIRONMENTS = 1000
+_MOST_STEPS_TO_WAIT = 2000
+
+
+class Returns:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._totals: dict[int, float] = {}  # by environment, for the episodes whose start was seen
+        self._has_episodes = False
+        self._waiting_since: int | None = None  # the step from which no whole episode has been seen
+
+    @property
+    def awaited(self) -> bool:
+        """Whether the probes should put off their rest, to see an episode through."""
+        return self._waiting_since is not None and self._meter.step_calls - self._waiting_since < _MOST_STEPS_TO_WAIT
+
+    def resume(self) -> None:
+        """The probes have rested, so the episodes under way have gaps."""
+        self._totals.clear()
+        self._waiting_since = self._meter.step_calls if self._has_episodes else None
+
+    def on_reset(self, env: Any) -> None:
+        if total := self._totals.get(id(env)):  # the script cut it short
+            self._close(total)
+        if len(self._totals) > _MOST_ENVIRONMENTS:
+            self._totals.clear()
+        self._totals[id(env)] = 0.0
+
+    def on_step(self, env: Any, result: Any, is_vector: bool) -> None:
+        """Of a vector environment, which resets itself, the first copy is followed."""
+        key = id(env)
+        if key not in self._totals:
+            return
+        outcome = _outcome(result, is_vector)
+        if outcome is None:
+            self._totals.pop(key, None)
+            return
+        total = self._totals.pop(key, 0.0) + outcome[0]
+        if outcome[1]:
+            self._close(total)
+        if is_vector or not outcome[1]:
+            self._totals[key] = 0.0 if outcome[1] else total
+
+    def _close(self, total: float) -> None:
+        self._has_episodes, self._waiting_since = True, None
+        if abs(total) < 1e100:  # nor is it NaN
+            self._meter.episodes += 1
+            self._meter.returns += total
+
+
+def _outcome(result: Any, is_vector: bool) -> tuple[float, bool] | None:
+    """The reward and whether the episode is over, from `observation, reward, done, ...`. Agents' rewards are summed."""
+    if type(result) is not tuple or len(result) < 3:
+        return None
+    reward, ended, truncated = result[1], result[2], result[3] if len(result) > 4 else False
+    if is_vector:
+        reward, ended, truncated = _first(reward), _first(ended), _first(truncated)
+    elif type(reward) is list and all(map(_is_number, reward)):
+        reward = sum(reward)
+    if not (_is_number(reward) and _is_flag(ended)):
+        return None
+    return float(reward), bool(ended or (_is_flag(truncated) and truncated))
+
+
+def _is_flag(value: Any) -> bool:
+    return type(value) is bool or type(value).__name__ in ("bool", "bool_")
+
+
+def _is_number(value: Any) -> bool:
+    """Never a tensor, which would cost an operator to read, and on a GPU a wait."""
+    kind = type(value)
+    return kind is float or kind is int or (kind.__module__ == "numpy" and kind.__name__.startswith(("float", "int")))
+
+
+def _first(values: Any) -> Any:
+    return values.flat[0] if type(values).__name__ == "ndarray" and values.size else None
