@@ -115,14 +115,13 @@ class Recorder:
     def sample_if_blocked(self) -> None:
         """No signal handler runs while the script waits on a lock or a read, so look from the calling thread."""
         if self.stage not in ("detail", "done") and perf_counter() - self._sampled_at > _BLOCKED_SECONDS:
-            self._sample(sys._current_frames())
+            self._sample(sys._current_frames(), perf_counter())
 
-    def _sample(self, frames: dict[int, FrameType]) -> None:
+    def _sample(self, frames: dict[int, FrameType], until: float) -> None:
         if self.stacks.interrupted() or not self.lock.acquire(blocking=False):
             return
         try:
-            now = perf_counter()
-            elapsed, self._sampled_at = now - self._sampled_at, now
+            elapsed, self._sampled_at = until - self._sampled_at, until
             threads = list(frames) if len(frames) == 1 else self.training_threads() or [self.sampler.main_thread]
             for ident in threads:
                 if ident in frames:

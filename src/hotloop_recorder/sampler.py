@@ -24,19 +24,42 @@ _SAMPLES_PER_RUN = 750
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.003, 0.02
 _QUICK_SAMPLES = 100  # at the start of each stage, in case the script ends early
 _SWITCH_INTERVAL = 20e-6  # otherwise a thread wakes only when a library drops the GIL, and pure Python scores zero
+_SHORTEST_WAIT = 1e-4  # enough to leave the handler
+
+
+class Timetable:
+    """When samples are due. It takes no notice of when they were taken.
+
+    Counting from the latest sample would leave a blind spot behind every long native call, since a sample that falls
+    due during one is taken at its end.
+    """
+
+    def __init__(self, seconds: float, seed: int | None = None) -> None:
+        self.due = 0.0
+        self.quick_samples = _QUICK_SAMPLES
+        self._usual_interval = min(max(_SHORTEST_INTERVAL, seconds / _SAMPLES_PER_RUN), _LONGEST_INTERVAL)
+        self._random = random.Random(seed)  # the script's own generator must not advance
+
+    def advance(self, now: float) -> float:
+        """The next time that is due. Intervals are drawn afresh, so that sampling cannot lock on to the loop."""
+        self.quick_samples -= 1
+        mean = _SHORTEST_INTERVAL if self.quick_samples > 0 else self._usual_interval
+        self.due = max(self.due, now - 10 * mean)
+        while self.due <= now:
+            self.due += mean * (0.5 + self._random.random())
+        return self.due
 
 
 class Sampler:
-    def __init__(self, sample: Callable[[dict[int, FrameType]], None], seconds: float) -> None:
+    def __init__(self, sample: Callable[[dict[int, FrameType], float], None], seconds: float) -> None:
+        """`sample` is given the frames, and the time up to which they stand for the script."""
         self._sample = sample
-        self._usual_interval = min(max(_SHORTEST_INTERVAL, seconds / _SAMPLES_PER_RUN), _LONGEST_INTERVAL)
-        self._random = random.Random()  # the script's own generator must not advance
+        self._timetable = Timetable(seconds)
         self.main_thread = _thread.get_ident()
         self._script_handler: Any = signal.SIG_DFL
         self._script_switch_interval = sys.getswitchinterval()
         self._handler_is_ours = False
         self._running = False
-        self._quick_samples = _QUICK_SAMPLES
         self.method = "signal" if hasattr(signal, "setitimer") else "thread"
         self._thread_started = False
         if self.method == "signal":
@@ -45,6 +68,7 @@ class Sampler:
 
     def start(self) -> None:
         self._running = True
+        self._timetable.advance(time.perf_counter())
         if self.method == "signal" and not self._handler_is_ours:
             if _thread.get_ident() == self.main_thread:
                 self._script_handler = self._set_handler(signal.SIGALRM, self._on_signal)
@@ -79,21 +103,18 @@ class Sampler:
                 self.start()
 
     def hurry(self) -> None:
-        self._quick_samples = _QUICK_SAMPLES
+        self._timetable.quick_samples = _QUICK_SAMPLES
 
-    def _interval(self) -> float:
-        """Drawn afresh each time, so that sampling cannot lock on to the loop."""
-        self._quick_samples -= 1
-        mean = _SHORTEST_INTERVAL if self._quick_samples > 0 else self._usual_interval
-        return mean * (0.5 + self._random.random())
+    def _wait(self) -> float:
+        return max(_SHORTEST_WAIT, self._timetable.due - time.perf_counter())
 
     def _arm(self) -> None:
-        self._set_timer(signal.ITIMER_REAL, self._interval())
+        self._set_timer(signal.ITIMER_REAL, self._wait())
 
     def _on_signal(self, _number: int, frame: FrameType | None) -> None:
         try:
             if self._running and frame is not None:
-                self._sample({self.main_thread: frame})
+                self._sample({self.main_thread: frame}, self._timetable.advance(time.perf_counter()))
         finally:
             if self._running and self.method == "signal":
                 self._arm()
@@ -102,9 +123,10 @@ class Sampler:
         if not hasattr(signal, "setitimer"):
             self.use_thread()
         while True:
-            time.sleep(self._interval())
+            time.sleep(self._wait())
+            until = self._timetable.advance(time.perf_counter())
             if self._running:
-                self._sample(sys._current_frames())
+                self._sample(sys._current_frames(), until)
 
     def _share_the_signal(self) -> None:
         def handing_over(applies: Callable[..., bool]) -> Callable[[Function], Function]:
