@@ -30,13 +30,17 @@ def start() -> None:
     lifetime = _Lifetime(recorder, is_root)
     environments = probes.install(recorder)
     edited.install()
+
+    def notify(kind: str, text: str) -> None:
+        recorder.spool.write("guarded", kind=kind, text=text)
+
+    if settings.notebook and is_root:
+        from hotloop_recorder import notebook
+
+        notebook.install(settings.notebook, settings.allow_shell, notify)
     if not settings.full:
-        guard.install(
-            settings.folder,
-            allow_shell=settings.allow_shell,
-            is_user_file=recorder.user_code.has_file,
-            notify=lambda kind, text: recorder.spool.write("guarded", kind=kind, text=text),
-        )
+        is_user_file = recorder.user_code.has_file
+        guard.install(settings.folder, allow_shell=settings.allow_shell, is_user_file=is_user_file, notify=notify)
         replace(builtins, "input", lifetime.announcing_input)
     replies.install(settings.folder)
     if "HOTLOOP_WITNESS" in os.environ:  # a trial for `hotloop fix`, which takes no samples

@@ -140,7 +140,7 @@ class Pacer:
             elif not self._learning:
                 self._learning, recorder.hurrying = True, False
                 self._enter("settling")
-                if self._settings.detail_only:
+                if self._settings.detail == "only":
                     self._start_detail()
             else:
                 self._on_boundary()
@@ -148,7 +148,7 @@ class Pacer:
     def _on_boundary(self) -> None:
         recorder, settings = self._recorder, self._settings
         in_stage = perf_counter() - self._stage_began
-        if settings.detail_only:
+        if settings.detail == "only":
             self._start_detail()
         elif recorder.stage == "settling" and in_stage >= min(_SETTLE_SECONDS, settings.seconds):
             if in_stage < _LONG_CYCLE_SECONDS or self._cycles_in_stage() > 1:
@@ -236,6 +236,10 @@ class Pacer:
 
     def _start_detail(self) -> None:
         recorder = self._recorder
+        if self._settings.detail == "never":
+            self._enter("detail")
+            self.finish("time-limit")
+            return
         with recorder.lock:
             if self._detail_taken:
                 return  # another thread got here first

@@ -18,7 +18,10 @@ class Settings(NamedTuple):
     allow_shell: bool
     step_function: str | None
     main_package: str | None  # with -m, this package is the user's code even if it is installed
-    detail_only: bool  # the second run of a script that ended before any detail window opened
+    # When the detail windows open: `after` the timing; `early` in it, for a block of unknown length; `never`; or `only`
+    # they, in the second run of a script that ended too soon for them.
+    detail: str
+    notebook: str | None = None
 
     @classmethod
     def from_environment(cls) -> Settings:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 _RECORDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
@@ -55,6 +55,16 @@ class UserCode:
                     self._modules.append(module)
             self._seen_modules = set(loaded)
         return [sys.modules["__main__"], *self._modules]
+
+    def files_of(self, module: ModuleType) -> set[str]:
+        """A notebook's module has no file, but each function that it defines knows its own."""
+        if path := vars(module).get("__file__"):
+            return {path}
+        values = list(vars(module).values())
+        classes = [value for value in values if issubclass(type(value), type) and value.__module__ == module.__name__]
+        values += [member for cls in classes for member in list(vars(cls).values())]
+        functions = [value for value in values if type(value) is FunctionType and value.__globals__ is vars(module)]
+        return set(filter(self.has_file, {function.__code__.co_filename for function in functions}))
 
     def _decide(self, path: str) -> bool:
         if path.startswith("<") or is_recorder_file(path) or "__autograph_generated" in path:

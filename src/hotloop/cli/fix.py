@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hotloop.cli import profile, reporting
+from hotloop.cli import reporting, running
 from hotloop.errors import HotloopError, UsageError
 from hotloop.text import printable
 
@@ -18,14 +18,12 @@ if TYPE_CHECKING:
     from hotloop.fix.results import Result
     from hotloop.launch.job import Job
 
-CONTEXT = profile.CONTEXT
+CONTEXT = running.CONTEXT
 
 
 def fix(
-    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="The training script, or with -m a module.")],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own arguments.")
-    ] = None,
+    script: running.ScriptArgument,
+    arguments: running.ScriptsArguments = None,
     unsafe: Annotated[bool, typer.Option("--unsafe", help="Also apply fixes that change what is learned.")] = False,
     write: Annotated[bool, typer.Option("--write", help="Change the files in place, and keep backups.")] = False,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the fixed script here.")] = None,
@@ -36,15 +34,12 @@ def fix(
     learning_seconds: Annotated[
         float, typer.Option(metavar="N", help="Length of each run of --check-learning.")
     ] = 60.0,
-    module: Annotated[bool, typer.Option("-m", help="Run SCRIPT as a module, like python -m.")] = False,
-    seconds: Annotated[float, typer.Option(metavar="N", help="Steady-state time in each profile.")] = 3.0,
-    wait: Annotated[float, typer.Option(metavar="N", help="Seconds to wait for learning, or for one cycle.")] = 120.0,
-    python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="The interpreter. Default: the active environment's.")
-    ] = None,
-    step: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The environment's step, as CLASS.METHOD or FUNCTION.")
-    ] = None,
+    module: running.ModuleOption = False,
+    seconds: running.SecondsOption = 3.0,
+    wait: running.WaitOption = 120.0,
+    python: running.PythonOption = None,
+    step: running.StepOption = None,
+    allow_shell: running.AllowShellOption = False,
     json_path: reporting.JsonOption = None,
     ignore: reporting.IgnoreOption = None,
 ) -> None:
@@ -53,14 +48,12 @@ def fix(
     from hotloop.launch.job import Job, find_python
 
     began = time.monotonic()
-    for name, value in (("--seconds", seconds), ("--wait", wait), ("--learning-seconds", learning_seconds)):
-        if not 0 < value <= 1e8:
-            raise UsageError(f"{name} must be a positive number of seconds, not {value:g}.")
+    running.check_seconds(seconds=seconds, wait=wait, learning_seconds=learning_seconds)
     if write and output:
         raise UsageError("--write and --output do not go together. Choose one.")
     ignored = reporting.checked_rules(ignore)
     reporting.check_json_path(json_path)
-    job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, step_function=step)
+    job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, False, allow_shell, step)
     job.check()
     if output:
         saving.check_output(output, Path(script))
@@ -113,7 +106,8 @@ def _finish(
 
     version = result.version
     names = {file: short(file) for file in version.changed}
-    diff = version.readable().diff(names).decode(errors="replace")
+    readable = version.readable()
+    diff = readable.diff({file: short(file) for file in readable.changed}).decode(errors="replace")
     console = Console(highlight=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = 120

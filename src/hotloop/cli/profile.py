@@ -7,30 +7,22 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import reporting
-from hotloop.errors import UsageError
+from hotloop.cli import reporting, running
 from hotloop.text import printable
 
-# Whatever follows the script belongs to the script.
-CONTEXT = {"allow_interspersed_args": False}
+CONTEXT = running.CONTEXT
 
 
 def profile(
-    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="The training script, or with -m a module.")],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own arguments.")
-    ] = None,
-    module: Annotated[bool, typer.Option("-m", help="Run SCRIPT as a module, like python -m.")] = False,
-    seconds: Annotated[float, typer.Option(metavar="N", help="Steady-state time to measure, in whole cycles.")] = 15.0,
-    wait: Annotated[float, typer.Option(metavar="N", help="Seconds to wait for learning, or for one cycle.")] = 120.0,
+    script: running.ScriptArgument,
+    arguments: running.ScriptsArguments = None,
+    module: running.ModuleOption = False,
+    seconds: running.SecondsOption = 15.0,
+    wait: running.WaitOption = 120.0,
     full: Annotated[bool, typer.Option("--full", help="Run to the end, and let the script write its files.")] = False,
-    python: Annotated[
-        str | None, typer.Option(metavar="EXE", help="The interpreter. Default: the active environment's.")
-    ] = None,
-    step: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The environment's step, as CLASS.METHOD or FUNCTION.")
-    ] = None,
-    allow_shell: Annotated[bool, typer.Option("--allow-shell", help="Run the script's shell commands.")] = False,
+    python: running.PythonOption = None,
+    step: running.StepOption = None,
+    allow_shell: running.AllowShellOption = False,
     show_output: Annotated[bool, typer.Option("--show-output", help="Show all that the script prints.")] = False,
     json_path: reporting.JsonOption = None,
     html_path: reporting.HtmlOption = None,
@@ -47,9 +39,7 @@ def profile(
     from hotloop.recording.events import Outcome
     from hotloop.report.live import LiveProgress
 
-    for name, value in (("--seconds", seconds), ("--wait", wait)):
-        if not 0 < value <= 1e8 or math.isnan(value):
-            raise UsageError(f"{name} must be a positive number of seconds, not {value:g}.")
+    running.check_seconds(seconds=seconds, wait=wait)
     ignored = reporting.checked_rules(ignore)
     outputs = reporting.Outputs(json_path, html_path, markdown_path, trace_path)
     job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, full, allow_shell, step)

@@ -93,4 +93,5 @@ class Lab:
             copies[os.path.realpath(file)] = str(folder / str(number))
         variables |= {"HOTLOOP_EDITS": json.dumps(copies), "HOTLOOP_REPLIES": str(self._replies)}
         job = dataclasses.replace(self.job, variables=tuple(variables.items()))
-        return _EditedJob(**vars(job)) if not job.is_module and os.path.realpath(job.script) in copies else job
+        is_edited = not job.is_module and not job.is_notebook and os.path.realpath(job.script) in copies
+        return _EditedJob(**vars(job)) if is_edited else job

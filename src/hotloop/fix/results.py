@@ -7,6 +7,7 @@ from hotloop.fix.timing import Timing
 from hotloop.fix.version import Version
 from hotloop.rewrites.rewrite import Safety
 from hotloop.rules.rule import Kind
+from hotloop.source.cells import Spot
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Cause:
     rule: str
     kind: Kind
     file: str
-    line: int
+    spot: Spot
     evidence: str
     mend: str
     share: float  # of the time, when it was found
@@ -39,7 +40,7 @@ class Fix:
 class Left:
     cause: Cause
     why: str
-    blocker: tuple[str, int] | None = None  # the line that stopped the rewrite
+    blocker: tuple[str, Spot] | None = None  # the line that stopped the rewrite
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ class Search:
             if isinstance(proposal, Declined):
                 if not tried:
                     left = Left(
-                        cause, proposal.why, (proposal.file, self._base.original_line(proposal.file, proposal.line))
+                        cause, proposal.why, (proposal.file, self._base.original_spot(proposal.file, proposal.line))
                     )
             elif proposal.safety == "unsafe" and not self._unsafe:
                 self._held_back += [] if held_back else [(finding, proposal)]
@@ -199,9 +199,9 @@ class Search:
             self.result.fixes.append(Fix(*described, False, None, timing, objection or "needs --unsafe", not objection))
 
     def _cause(self, finding: Finding) -> Cause:
-        line = self._base.original_line(finding.file, finding.line)
+        spot = self._base.original_spot(finding.file, finding.line)
         return Cause(
-            finding.rule.name, finding.rule.kind, finding.file, line, finding.evidence, finding.mend, finding.share
+            finding.rule.name, finding.rule.kind, finding.file, spot, finding.evidence, finding.mend, finding.share
         )
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from hotloop.errors import HotloopError
 from hotloop.rewrites.rewrite import Edit, Position
+from hotloop.source import cells, notebook
 
 _NEWLINE = re.compile(rb"\r\n|\r|\n")
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
@@ -47,12 +48,12 @@ class Version:
         return {file: content for file, content in self.contents.items() if content != self.originals[file]}
 
     def text(self, file: str) -> str:
-        return decode_source(self.contents[file])
+        return decode_source(_python(file, self.contents[file]))
 
     def readable(self) -> "Version":
         """The changed files in UTF-8 with bare newlines, whatever they are written in."""
         sides = (self.originals, self.contents)
-        return Version(*({file: decode_source(side[file]).encode() for file in self.changed} for side in sides))
+        return Version(*({file: Version(side, side).text(file).encode() for file in self.changed} for side in sides))
 
     def edited(self, edits: Iterable[Edit]) -> "Version":
         """Identical edits, such as the same import from two proposals, are applied once."""
@@ -63,21 +64,24 @@ class Version:
         for file, own in by_file.items():
             if file not in contents or _PACKAGE_FOLDERS.intersection(Path(file).resolve().parts):
                 raise BadEdit(f"{file} is not one of your own files, and installed packages are never changed")
-            contents[file] = _splice(contents[file], own)
-            _check_syntax(contents[file], file)
+            python = _splice(_python(file, contents[file]), own)
+            _check_syntax(python, file)
+            contents[file] = _into_cells(contents[file], python) if cells.is_notebook(file) else python
         return Version(self.originals, contents)
 
     def original_line(self, file: str, line: int) -> int:
         """Where a line of this version stands in the file on disk, or where the lines that it replaced begin."""
         if file not in self.changed:
             return line
-        matcher = difflib.SequenceMatcher(
-            None, self.originals[file].splitlines(), self.contents[file].splitlines(), False
-        )
-        for tag, old, _, new, new_end in matcher.get_opcodes():
+        before, after = (_python(file, side[file]).splitlines() for side in (self.originals, self.contents))
+        for tag, old, _, new, new_end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
             if new < line <= new_end:
                 return old + (line - new if tag == "equal" else 1)
         return line
+
+    def original_spot(self, file: str, line: int) -> cells.Spot:
+        text = Version(self.originals, self.originals).text(file) if file in self.originals else ""
+        return cells.spot(file, text.split("\n"), self.original_line(file, line))
 
     def diff(self, names: Mapping[str, str]) -> bytes:
         """A unified diff from the originals, in their own bytes, with the files called by these names."""
@@ -92,6 +96,17 @@ class Version:
 def overlap(first: Iterable[Edit], second: Iterable[Edit]) -> bool:
     others = list(second)
     return any(a != b and a.file == b.file and a.start < b.end and b.start < a.end for a in first for b in others)
+
+
+def _python(file: str, content: bytes) -> bytes:
+    return notebook.read(content).text.encode() if cells.is_notebook(file) else content
+
+
+def _into_cells(content: bytes, python: bytes) -> bytes:
+    try:
+        return notebook.read(content).with_text(python.decode())
+    except notebook.BadNotebook as error:
+        raise BadEdit(str(error)) from None
 
 
 def _splice(content: bytes, edits: list[Edit]) -> bytes:

@@ -1,5 +1,6 @@
 """What to run, checked before anything starts."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -7,8 +8,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from hotloop.errors import UsageError
+from hotloop.source import cells, notebook
 
 _OLDEST_PYTHON = (3, 9)
 _TOOL_ENVIRONMENT_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
@@ -24,13 +27,12 @@ if kind == "module":
     import importlib.util
     if importlib.util.find_spec(name.split(".")[0]) is None:
         sys.exit("%s has no module named %s. Check the name, or choose the environment with --python." % (sys.executable, name))
-elif kind == "file":
+elif kind != "folder":
     try:
-        with open(name, "rb") as file:
+        with open(name if kind == "file" else 0, "rb") as file:
             compile(file.read(), name, "exec")
     except (SyntaxError, ValueError) as error:
-        line, problem = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-        sys.exit("%s, line %d: syntax error: %s. Mend it, then profile again." % (name, line, problem))
+        sys.exit("line %d: %s" % (getattr(error, "lineno", None) or 1, getattr(error, "msg", error)))
 """  # noqa: E501
 
 
@@ -46,22 +48,36 @@ class Job:
     allow_shell: bool = False
     step_function: str | None = None
     variables: tuple[tuple[str, str], ...] = ()  # added to the script's environment
+    detail: Literal["after", "only", "never"] = "after"  # when the detail windows open, against the timing
+
+    @property
+    def is_notebook(self) -> bool:
+        return not self.is_module and cells.is_notebook(self.script)
 
     @property
     def command(self) -> list[str]:
+        if self.is_notebook:
+            runner = recorder_folder() / "witness" / "main.py"
+            return [self.python, str(runner), os.path.abspath(self.script), *self.arguments]
         return [self.python, *(["-m"] if self.is_module else []), self.script, *self.arguments]
 
     def check(self) -> None:
         if self.step_function and not _STEP_FUNCTION.fullmatch(self.step_function):
             raise UsageError(f"--step takes FUNCTION, CLASS.METHOD or MODULE:CLASS.METHOD, not {self.step_function}.")
         kind = "module" if self.is_module else self._kind_of_path()
+        text = notebook_text(self.script) if kind == "notebook" else ""
         try:
             command = [self.python, "-W", "ignore", "-c", _CHECK, kind, self.script]
-            check = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=False)
+            check = subprocess.run(command, input=text.encode(), capture_output=True, timeout=60, check=False)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UsageError(f"Cannot run {self.python}: {error}. Give --python a Python interpreter.") from None
         if check.returncode:
             lines = check.stderr.decode(errors="replace").strip().splitlines()
+            if lines and (error_at := re.fullmatch(r"line (\d+): (.*)", lines[-1])):
+                spot = cells.spot(self.script, text.split("\n"), int(error_at[1]))
+                raise UsageError(
+                    f"{self.script}, {spot.words}: syntax error: {error_at[2]}. Mend it, then profile again."
+                )
             raise UsageError(lines[-1] if lines else f"{self.python} is not a Python interpreter. Check --python.")
 
     def _kind_of_path(self) -> str:
@@ -72,11 +88,22 @@ class Job:
             raise UsageError(f"{path} is a folder. Name the script in it that starts the training.")
         if not path.exists():
             raise UsageError(f"There is no file {path}. Check the path, or use -m for a module.")
-        if path.suffix == ".ipynb":
-            raise UsageError(f"{path} is a notebook. Export it first: jupyter nbconvert --to script {path}")
         if not os.access(path, os.R_OK):
             raise UsageError(f"{path} is not readable. Check its permissions.")
-        return "file"
+        return "notebook" if self.is_notebook else "file"
+
+
+def notebook_text(path: str) -> str:
+    try:
+        return notebook.read(Path(path).read_bytes()).text
+    except (notebook.BadNotebook, OSError) as error:
+        raise UsageError(f"Cannot run {path}: {error}. Open it in Jupyter, and save it again.") from None
+
+
+def recorder_folder() -> Path:
+    spec = importlib.util.find_spec("hotloop_recorder")
+    assert spec and spec.origin
+    return Path(spec.origin).parent
 
 
 def find_python(named: str | None) -> str:

@@ -15,7 +15,7 @@ from hotloop.launch import changes
 from hotloop.launch.job import Job
 from hotloop.launch.output import Line, Output
 from hotloop.launch.progress import Progress, Watcher
-from hotloop.launch.supervisor import Supervisor
+from hotloop.launch.supervisor import NOTEBOOK_TEXT, Supervisor
 from hotloop.recording import files
 from hotloop.recording.events import Launch, MatrixRate, Window
 from hotloop.recording.model import FORMAT, Log, Recording, lead_of
@@ -43,17 +43,17 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
     lead = lead_of(recording.processes)
     if lead.steps or lead.updates:
         over = outcome.ended == "finished" or (outcome.ended == "time-limit" and lead.is_root and not outcome.reason)
-        if over and not job.full and not lead.all(Window):
+        if over and job.detail == "after" and not job.full and not lead.all(Window):
             watcher.show(Progress("second-run", time.time() - started, 0, lead.steps, lead.updates, 0, 0, False), "")
             recording.second_run = _run_for_detail(job, folder / SECOND_RUN_FOLDER, time.time() - started)
-        if rate := machine.matrix_rate(job.python):
+        if job.detail == "after" and (rate := machine.matrix_rate(job.python)):
             spool.write(MatrixRate(rate))
     if before:
         outcome.changed_files = [_text(path) for path in changes.changed_files(before)[:100]]
         outcome.watched_all_files = before.complete
     spool.write(outcome)
     files.save(recording, folder)
-    for name in ("stop", "root.pid"):
+    for name in ("stop", "root.pid", NOTEBOOK_TEXT):
         (folder / name).unlink(missing_ok=True)
     return recording, folder
 
@@ -109,8 +109,8 @@ def _new_folder(job: Job) -> Path:
 def _run_for_detail(job: Job, folder: Path, first_run_seconds: float) -> list[Log]:
     """Run a short script again, unseen and guarded, with the detail windows open from its first cycle."""
     folder.mkdir()
-    job = dataclasses.replace(job, allow_shell=False, wait=2 * first_run_seconds + 5)
-    supervisor = Supervisor(job, folder, time.time(), detail_only=True)
+    job = dataclasses.replace(job, allow_shell=False, wait=2 * first_run_seconds + 5, detail="only")
+    supervisor = Supervisor(job, folder, time.time())
     supervisor.run(Output(folder / OUTPUT_LOG, 0), Unwatched(), lambda _: None)
     shutil.rmtree(folder, ignore_errors=True)
     return supervisor.reader.logs

@@ -1,7 +1,6 @@
 """Run the script once under the recorder, and leave no process behind."""
 
 import contextlib
-import importlib.util
 import json
 import os
 import signal
@@ -16,14 +15,17 @@ import psutil
 from hotloop import machine
 from hotloop.launch import gpu
 from hotloop.launch.family import Family
-from hotloop.launch.job import Job
+from hotloop.launch.job import Job, notebook_text, recorder_folder
 from hotloop.launch.output import STDERR, STDOUT, Output
 from hotloop.launch.progress import Watcher, progress_of, reason_to_stop
 from hotloop.recording.events import Asking, End, Ending, Outcome, Usage
 from hotloop.recording.model import lead_of
 from hotloop.recording.spool import SpoolReader
 
+NOTEBOOK_TEXT = "notebook.py"
+
 _SETTINGS_VARIABLE = "HOTLOOP_RECORDER"
+_EDITS_VARIABLE = "HOTLOOP_EDITS"  # see the recorder's witness/edited.py
 _POLL_SECONDS = 0.2
 _LOOK_SECONDS = 0.35
 _GRACE_SECONDS = 3.0
@@ -32,12 +34,11 @@ _SECONDS_OF_GROWTH_TO_KEEP_FREE = 3.0
 
 
 class Supervisor:
-    def __init__(self, job: Job, folder: Path, started: float, detail_only: bool = False) -> None:
+    def __init__(self, job: Job, folder: Path, started: float) -> None:
         self.reader = SpoolReader(folder)
         self._job = job
         self._folder = folder
         self._started = started
-        self._detail_only = detail_only
         self._signals: list[int] = []
         self._last_usage = Usage(0.0, 0)
 
@@ -50,7 +51,7 @@ class Supervisor:
                 script = subprocess.Popen(
                     self._job.command,
                     env=self.environment(),
-                    stdin=subprocess.DEVNULL if self._detail_only else None,
+                    stdin=subprocess.DEVNULL if self._job.detail == "only" else None,
                     stdout=streams[0] if streams else None,
                     stderr=streams[1] if streams else None,
                 )
@@ -72,7 +73,15 @@ class Supervisor:
 
     def environment(self) -> dict[str, str]:
         """The variables under which a Python process runs with the recorder."""
-        return {**_environment(self._settings()), **dict(self._job.variables)}
+        paths = [str(recorder_folder() / "boot"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        variables = {**os.environ, _SETTINGS_VARIABLE: self._settings(), "PYTHONPATH": os.pathsep.join(paths)}
+        variables.update(self._job.variables)
+        if self._job.is_notebook:  # its cells run as one text, under the notebook's own path
+            edits = json.loads(variables.get(_EDITS_VARIABLE, "{}"))
+            path, text = os.path.realpath(self._job.script), self._folder.resolve() / NOTEBOOK_TEXT
+            text.write_bytes(notebook_text(edits.get(path, path)).encode())
+            variables[_EDITS_VARIABLE] = json.dumps({**edits, path: str(text)})
+        return variables
 
     def _settings(self) -> str:
         job = self._job
@@ -86,7 +95,8 @@ class Supervisor:
                 "allow_shell": job.allow_shell,
                 "step_function": job.step_function,
                 "main_package": job.script.split(".")[0] if job.is_module else None,
-                "detail_only": self._detail_only,
+                "detail": job.detail,
+                "notebook": os.path.abspath(job.script) if job.is_notebook else None,
             }
         )
 
@@ -174,13 +184,6 @@ class Supervisor:
             exit_status=status if ended in ("crashed", "finished") else None,
             error_output="\n".join(list(output.hidden_errors)[-40:]) if output and ended == "crashed" else "",
         )
-
-
-def _environment(settings: str) -> dict[str, str]:
-    recorder = importlib.util.find_spec("hotloop_recorder")
-    assert recorder and recorder.origin
-    paths = [str(Path(recorder.origin).with_name("boot")), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {**os.environ, _SETTINGS_VARIABLE: settings, "PYTHONPATH": os.pathsep.join(paths)}
 
 
 def _terminal_sends_ctrl_c() -> bool:

@@ -37,7 +37,8 @@ def to_json(result: Result, script: str, diff: str, written: Sequence[Path], sec
 
 
 def _cause(cause: Cause) -> dict[str, Any]:
-    return {name: getattr(cause, name) for name in ("rule", "kind", "file", "line", "share", "evidence")}
+    fields = {name: getattr(cause, name) for name in ("rule", "kind", "file", "share", "evidence")}
+    return {**fields, "line": cause.spot.line, "cell": cause.spot.cell}
 
 
 def _fix(fix: Fix) -> dict[str, Any]:

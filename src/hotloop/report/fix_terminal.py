@@ -97,8 +97,8 @@ def _sections(result: Result, width: int) -> Iterator[RenderableType]:
                 Gain=words.gain(fix.timing, result.unit) if fix.timing else "",
             )
     left = [(left.cause, words.why_left(left)) for left in result.left]
-    listed = {(cause.rule, cause.line) for cause in [*(fix.cause for fix in result.applied), *dict(left)]}
-    left += [(fix.cause, fix.why_not) for fix in failed if (fix.cause.rule, fix.cause.line) not in listed]
+    listed = {(cause.rule, cause.spot) for cause in [*(fix.cause for fix in result.applied), *dict(left)]}
+    left += [(fix.cause, fix.why_not) for fix in failed if (fix.cause.rule, fix.cause.spot) not in listed]
     if left:
         yield _plain("\nLeft", "bold underline")
     for cause, why in left:
@@ -114,7 +114,7 @@ def _sections(result: Result, width: int) -> Iterator[RenderableType]:
 
 
 def _heading(cause: Cause) -> Text:
-    return Text("  ").join([_plain(cause.rule, "bold"), _plain(f"{words.short(cause.file)}:{cause.line}", "cyan")])
+    return Text("  ").join([_plain(cause.rule, "bold"), _plain(f"{words.short(cause.file)}:{cause.spot}", "cyan")])
 
 
 def _rows(width: int, **rows: str) -> Text:

@@ -10,6 +10,7 @@ from hotloop.analysis.limit import Limit, limit_of
 from hotloop.analysis.profile import Profile
 from hotloop.recording.model import Recording
 from hotloop.rules.ledger import Findings, findings_of
+from hotloop.source import cells
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,13 @@ class Summary:
         return str(path) if relative.startswith(os.pardir) else relative
 
     def place(self, file: str, line: int) -> str:
+        spot = self.profile.program.spot(file, line)
+        if file == cells.KERNEL_FILE:
+            return str(spot)
         script = self.profile.launch.script
         beside_script = os.path.dirname(os.path.abspath(os.path.join(self.profile.launch.directory, script)))
         inside = file.startswith(beside_script + os.sep)
-        return f"{file[len(beside_script) + 1 :] if inside else self.short(file)}:{line}"
+        return f"{file[len(beside_script) + 1 :] if inside else self.short(file)}:{spot}"
 
 
 def summarise(recording: Recording, folder: Path, ignored: Collection[str] = ()) -> Summary:

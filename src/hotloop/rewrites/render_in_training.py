@@ -48,7 +48,8 @@ def _behind_switch(profile: Profile, draws: list[Statement], window: Window | No
         draft.nest_all(here, f"if {watch}:")
     changes = f"Nothing is drawn during training unless {watch} is True."
     if shared:
-        changes += f" The run at line {shared.line} shares this environment, and loses its window too."
+        place = draft.program.spot(shared.file, shared.line).words
+        changes += f" The run at {place} shares this environment, and loses its window too."
     return draft.proposal("unsafe" if shared else "safe", "Train without drawing", changes)
 
 

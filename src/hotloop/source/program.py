@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hotloop.source import syntax
+from hotloop.source import cells, syntax
 
 _MUTATORS = {"append", "appendleft", "extend", "add", "insert", "put", "push", "update"}
 
@@ -150,6 +150,10 @@ class Program:
     def text(self, file: str, line: int) -> str:
         lines = self.lines.get(file, [])
         return lines[line - 1] if 0 < line <= len(lines) else ""
+
+    def spot(self, file: str, line: int) -> cells.Spot:
+        """The line as its author counts it, which in a notebook is from the top of its cell."""
+        return cells.spot(file, self.lines.get(file, []), line)
 
     def callees(self, call: ast.Call) -> list[Scope]:
         """The user's functions that a call may mean, going by name."""

@@ -92,11 +92,11 @@ class Schedule:
 
     def _short_cycles(self) -> Plan:
         settings = self._recorder.settings
-        if settings.detail_only:  # it may end at any moment, so the most telling instruments go first
+        if settings.detail == "only":  # it may end at any moment, so the most telling instruments go first
             yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS, most=5))
         yield from self._watch(self._timers, self._cycles(_TIMER_SECONDS))
         yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS, least=2))
-        if not settings.full and not settings.detail_only:  # a switch may change rounding
+        if not settings.full and settings.detail != "only":  # a switch may change rounding
             for name, switch in self._recorder.instruments.switches.items():
                 yield from self._try_switch(name, switch)
 

@@ -38,10 +38,9 @@ class _Search:
             self._recorder.after_sample = None
         else:
             for module in self._recorder.user_code.modules():
-                path = vars(module).get("__file__")
-                if path and path not in self._waiting:
-                    self._waiting[path] = find_step_functions("".join(linecache.getlines(path)))
-                if path:
+                for path in self._recorder.user_code.files_of(module):
+                    if path not in self._waiting:
+                        self._waiting[path] = find_step_functions("".join(linecache.getlines(path)))
                     self._waiting[path] = [found for found in self._waiting[path] if not self._attach(module, found)]
 
     def _look_for_named(self, named: StepFunction) -> None:

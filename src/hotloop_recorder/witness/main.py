@@ -18,6 +18,8 @@ def _run() -> None:
     script = types.ModuleType("__main__")
     loader = SourceFileLoader("__main__", path)
     vars(script).update(__file__=path, __cached__=None, __loader__=loader, __builtins__=builtins, __annotations__={})
+    if path.lower().endswith(".ipynb"):  # as in a kernel, or a spawned worker would run every cell again
+        del script.__file__
     sys.modules["__main__"] = script
     exec(code, vars(script))
 

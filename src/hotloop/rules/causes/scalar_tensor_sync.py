@@ -52,7 +52,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         return
     lines = sorted(counts, key=lambda line: -counts[line])
     named = ", ".join(
-        f"{text.figure(counts[line] / profile.units)} at line {line.line}" for line in lines[:_LINES_NAMED]
+        f"{text.figure(counts[line] / profile.units)} at {profile.program.spot(line.file, line.line).words}"
+        for line in lines[:_LINES_NAMED]
     )
     busy = {line for line in lines if counts[line] >= 2 * profile.units}
     slices = [part for part in profile.slices if profile.blame(part.stack) in busy and part.phase != "gpu-wait"]

@@ -1,0 +1,68 @@
+"""A notebook's cells as one text, so that imports and data flow carry from cell to cell as they do in a script.
+
+Each cell stands under a marker and a blank line. The text alone thus says which cell a line is in, however it was
+edited and wherever it is stored.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+KERNEL_FILE = "<cells>"  # what the cells of a running kernel are filed under
+
+_MARKER = re.compile(r"# %% ── (?:cell |In\[)(\d+)\]? ──")
+
+
+class Spot(NamedTuple):
+    """A line as its author counts it."""
+
+    line: int
+    cell: int | None = None  # its place among all of a file's cells, or a kernel's execution count
+    label: str = ""  # `cell 3` or `In[3]`
+
+    @property
+    def words(self) -> str:
+        return f"{self.label}, line {self.line}" if self.label else f"line {self.line}"
+
+    def __str__(self) -> str:
+        return f"{self.label}:{self.line}" if self.label else str(self.line)
+
+
+def is_notebook(file: str) -> bool:
+    return file.lower().endswith(".ipynb")
+
+
+def label(file: str, cell: int) -> str:
+    return f"In[{cell}]" if file == KERNEL_FILE else f"cell {cell}"
+
+
+def join(file: str, cells: Mapping[int, Sequence[str]]) -> list[str]:
+    lines = []
+    for cell, own in cells.items():
+        lines += [f"# %% ── {label(file, cell)} ──", "", *unmarked(own)]
+    return lines
+
+
+def unmarked(lines: Sequence[str]) -> list[str]:
+    """A comment of the user's must not pass for a marker."""
+    return [line + " " * bool(_MARKER.fullmatch(line)) for line in lines]
+
+
+def split(lines: Sequence[str]) -> dict[int, list[str]]:
+    """The reverse of `join`, after edits. Whatever has come to stand above the first marker is the first cell's."""
+    cells: dict[int, list[str]] = {}
+    own: list[str] = []
+    for line in lines:
+        if marker := _MARKER.fullmatch(line):
+            own = cells[int(marker[1])] = [] if cells else own
+        else:
+            own.append(line)
+    return {cell: own[1:] if own[:1] == [""] else own for cell, own in cells.items()}
+
+
+def spot(file: str, lines: Sequence[str], line: int) -> Spot:
+    if is_notebook(file) or file == KERNEL_FILE:
+        for above in range(min(line, len(lines)), 0, -1):
+            if marker := _MARKER.fullmatch(lines[above - 1]):
+                return Spot(line - above - 1, int(marker[1]), label(file, int(marker[1])))
+    return Spot(line)
