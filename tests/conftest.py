@@ -1,4 +1,13 @@
+import compileall
+from pathlib import Path
+
 import pytest
+
+
+def pytest_sessionstart(session):
+    """The tests start hotloop hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would compile it afresh."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=2)
 
 
 def pytest_runtest_setup(item):

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from hotloop.fix.timing import Stretch, timing_of
 
 
@@ -26,3 +28,14 @@ def test_one_round_counts_only_if_it_is_long_and_the_gain_is_large():
     assert not timing_of([(Stretch(0.2, 10, 0), Stretch(0.2, 100, 0))]).beyond_noise
     assert not timing_of([(Stretch(28, 4000, 81), Stretch(24, 4000, 81))]).beyond_noise
     assert timing_of([(Stretch(28, 4000, 81), Stretch(2, 4000, 81))]).beyond_noise
+
+
+def test_idle_steps_at_the_start_of_a_game_are_no_gain_and_hide_none():
+    slow, fast, starting = Stretch(0.11, 1, 1), Stretch(0.1, 1, 1), Stretch(0.11, 31, 1)
+    assert timing_of([(starting, fast), *[(slow, fast)] * 9]).low == pytest.approx(1.1)
+    assert not timing_of([(slow, starting), *[(slow, slow)] * 9]).gain > 1.001
+
+
+def test_fewer_updates_per_step_are_timed_by_steps():
+    timing = timing_of([(Stretch(0.1, 1, 32), Stretch(0.1, 20, 20))] * 5)
+    assert (timing.gain, timing.updates_per_step) == (pytest.approx(20), (32, 1))

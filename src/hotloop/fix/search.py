@@ -140,6 +140,8 @@ class Search:
                 if fix.applied:
                     return
                 left, tried = Left(cause, fix.why_not), True
+                if fix.timing and cause.share < _LARGE_SHARE:
+                    break  # it worked, and a second choice would gain no more
         if not held_back:
             self.result.left.append(left)
 

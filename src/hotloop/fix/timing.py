@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 from hotloop.fix.lab import Lab
@@ -129,7 +130,13 @@ def _is_settled(timing: Timing, spent: float) -> bool:
 
 def timing_of(rounds: Sequence[tuple[Stretch, Stretch]]) -> Timing:
     """The ratio of the two overall speeds, with its error from leaving out one round at a time (the jackknife)."""
-    before, after = ([pair[side] for pair in rounds] for side in (0, 1))
+    measured = [[pair[side] for pair in rounds] for side in (0, 1)]
+    shares = [sum(stretch.updates for stretch in side) / sum(stretch.work for stretch in side) for side in measured]
+    before, after = measured
+    speed = _speed(before)
+    if _keep_one_rhythm(before, after):
+        before, after = ([stretch._replace(work=stretch.updates) for stretch in side] for side in measured)
+        shares = [statistics.fmean(shares)] * 2
     count = len(rounds)
     gain = _speed(after) / _speed(before)
     long = max(stretch.seconds for stretch in before) >= _LONG_STRETCH_SECONDS
@@ -141,10 +148,17 @@ def timing_of(rounds: Sequence[tuple[Stretch, Stretch]]) -> Timing:
         ]
         error = statistics.pstdev(without) * math.sqrt(count - 1)
         doubt = min(doubt, math.exp(min(20.0, error * _T[max(known for known in _T if known < count)])))
-    shares = [
-        sum(stretch.updates for stretch in side) / sum(stretch.work for stretch in side) for side in (before, after)
-    ]
-    return Timing(_speed(before), _speed(after), gain / doubt, gain * doubt, count, (shares[0], shares[1]))
+    return Timing(speed, speed * gain, gain / doubt, gain * doubt, count, (shares[0], shares[1]))
+
+
+def _keep_one_rhythm(before: Sequence[Stretch], after: Sequence[Stretch]) -> bool:
+    """Whether both sides mostly make the same number of updates per step. Updates then measure the work better.
+
+    A game may begin with thirty idle steps, which cost next to nothing and fall to one side or the other by chance.
+    """
+    rhythms = [[Fraction(stretch.updates, stretch.work) for stretch in side] for side in (before, after)]
+    usual = statistics.mode(rhythms[0])
+    return len(before) > 2 and all(all(side) and side.count(usual) > len(side) / 2 for side in rhythms)
 
 
 def _speed(stretches: Sequence[Stretch]) -> float:

@@ -13,6 +13,7 @@ from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.witness.array_state import ArrayState
 from hotloop_recorder.witness.coverage import Coverage
 from hotloop_recorder.witness.episodes import Endings, summary_of
+from hotloop_recorder.witness.greed import Greed
 from hotloop_recorder.witness.keras_state import KerasState
 from hotloop_recorder.witness.seeds import Seeds
 from hotloop_recorder.witness.state import Slot
@@ -39,6 +40,7 @@ class Observer:
         self.seeds = Seeds(plan["seed"], recorder.user_code.has_file)
         self.can_pause = False  # the latest event was a mark that every equivalent run makes too
         self._endings = Endings() if plan["force_endings"] else None
+        self._greed = Greed(recorder.user_code.has_file)  # in every trial, so that its cost falls on all alike
         self._writer = Writer(plan["write"]) if plan["write"] else None
         self._follower = Follower(plan["follow"]) if plan["follow"] else None
         self._sources: list[Source] = []
@@ -69,6 +71,8 @@ class Observer:
         with _untraced():
             if self._endings:
                 result = self._endings.force(result, step, learning)
+                if learning:
+                    self._greed.at_step(step)
             outcome = [part for part in result if not isinstance(part, dict)] if isinstance(result, tuple) else result
             self._trajectory.append(summary_of(arguments) + summary_of(outcome))
             updated = self._meter.updates != self._updates_at_step
@@ -106,6 +110,7 @@ class Observer:
 
     def stop(self) -> None:
         self._coverage.stop()
+        self._greed.stop()
         for source in (*self._sources, self._arrays):
             source.stop()
         self._follower = None

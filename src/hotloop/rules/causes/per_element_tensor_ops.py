@@ -33,6 +33,7 @@ from hotloop.rules.rule import Diagnosis, all_but, rule, seconds_in
 _FEW_ELEMENTS = 32
 _FEWEST_OPERATORS = 24  # each time the loop is entered
 _PLAIN_PASS_SECONDS = 2e-7
+_ENGINE_SHARE = 0.25  # of a `backward` on a small graph that goes into starting it
 
 
 @rule("time", "Replace the loop with operations on whole tensors, or sweep over plain floats.")
@@ -42,6 +43,9 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         own = {loop: rows for loop, rows in loops.items() if loop.statement.scope is scope}
         region = [statement for loop in own for statement in loop.body]
         whole = evidence.with_backward(profile, region, profile.operators_in(region))
+        # A `backward` in the loop also walks each element's own graph, which one call would walk as well.
+        own_share = min(1.0, _ENGINE_SHARE + profile.backward_share_of(profile.operators_in(region)))
+        whole |= {part: own_share for part in profile.slices_in(region) if part.phase == "backward"}
         calls = sum(row.calls for rows in own.values() for row in rows)
         # The vector form runs each operator of the loop's body once.
         needed = sum(len({(row.node, row.name) for row in rows}) * loop.entries for loop, rows in own.items())
@@ -74,5 +78,5 @@ def _element_loops(profile: Profile) -> dict[evidence.Loop, list[events.Operator
 
 
 def _only_computes(profile: Profile, loop: evidence.Loop) -> bool:
-    busy = any(profile.marks.has(statement, mark) for statement in loop.body for mark in ("network", "learn"))
+    busy = any(profile.marks.has(statement, mark) for statement in loop.body for mark in ("network", "update"))
     return not busy and not roles.copies_weights(loop.statement)
