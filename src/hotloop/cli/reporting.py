@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from enum import Enum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from hotloop.errors import UsageError
 
 if TYPE_CHECKING:
     from hotloop.recording.model import Recording
+    from hotloop.report.summary import Summary
 
 _EXAMPLE_NAMES = {"json": "report.json", "html": "report.html", "markdown": "report.md", "trace": "trace.json"}
 
@@ -88,19 +90,26 @@ def show(
 ) -> None:
     from rich.console import Console
 
-    from hotloop.report.json import to_json
     from hotloop.report.summary import summarise
     from hotloop.report.terminal import View, print_report
 
     summary = summarise(recording, folder, ignored)
-    if (json_path := outputs.json) is not None:
-        try:
-            json_path.write_bytes(to_json(summary))
-        except OSError as error:
-            raise UsageError(
-                f"Cannot write {json_path}: {error.strerror}. Try again with: hotloop report --json FILE"
-            ) from None
     console = Console(highlight=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = 120
-    print_report(summary, console, View(sort.value, top, everything))
+    try:
+        for form, path in outputs.wanted.items():  # first, since whoever reads the output may leave before its end
+            _write(form, path, summary)
+    finally:
+        print_report(summary, console, View(sort.value, top, everything))
+
+
+def _write(form: str, path: Path, summary: "Summary") -> None:
+    """Each form has a module of its name in `report`, with a function `to_FORM`."""
+    content: str | bytes = getattr(import_module(f"hotloop.report.{form}"), f"to_{form}")(summary)
+    try:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}. Try again with: hotloop report --{form} FILE"
+        ) from None

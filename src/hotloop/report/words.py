@@ -3,17 +3,57 @@
 import os
 
 from hotloop import text
-from hotloop.analysis.limit import gpu_speedup
+from hotloop.analysis.limit import Limit, gpu_speedup
 from hotloop.analysis.profile import Profile
+from hotloop.recording.events import Process
 from hotloop.report.summary import Summary
+from hotloop.rules.rule import Finding
 
 _HEALTHY_SPEEDUP = 1.5
 _NOTICEABLE_SPEEDUP = 1.05
 _NOTICEABLE_GROWTH_BYTES = 2e6
 _BUSY_SHARE = 0.6
+_FLOP_UNITS = ((1e9, "GFLOP"), (1e6, "MFLOP"), (1e3, "kFLOP"))
+
+PHASES = {
+    "env": "stepping and resetting the environment",
+    "render": "drawing, and waiting on a frame cap",
+    "preprocess": "turning an observation into an input",
+    "act": "choosing an action",
+    "replay": "storing, sampling and batching",
+    "forward": "from the batch to the loss",
+    "backward": "computing gradients",
+    "optimizer": "clipping, stepping and target updates",
+    "update": "a library's whole update, such as fit",
+    "gpu-wait": "waiting for the GPU's earlier work",
+    "logging": "printing, plotting and metrics",
+    "checkpoint": "saving",
+    "other": "the rest",
+}
+OPERATOR_SOURCES = {
+    "window": "Timed over a few cycles, and scaled up to the measured time.",
+    "script": "All that the script's own profiler saw.",
+    "counts": "Counted over a few cycles, and scaled up to the measured time. They could not be timed.",
+}
 
 
 def verdict(summary: Summary) -> str:
+    return " ".join(filter(None, (headline(summary), main_cause(summary))))
+
+
+def main_cause(summary: Summary) -> str | None:
+    if summary.profile.timeline.basis == "no-loop" or _speedup(summary) < _HEALTHY_SPEEDUP:
+        return None
+    top, problems = summary.findings.major[0], _problems(summary)
+    also = f"It also has {problems}. " if problems else ""
+    return f"{also}The main cause is at {summary.place(top.file, top.focus_line)}. {top.rule.summary}"
+
+
+def _speedup(summary: Summary) -> float:
+    return summary.mended_speed / (summary.speed or 1.0)
+
+
+def headline(summary: Summary) -> str:
     profile = summary.profile
     name = os.path.basename(profile.launch.script)
     if profile.timeline.basis == "no-loop":
@@ -21,12 +61,9 @@ def verdict(summary: Summary) -> str:
             return f"{name} crashed before it took a step."
         return f"{name} took no environment step and made no update that hotloop could see."
     runs = f"{name} runs at {text.figure(summary.speed)} {profile.unit}s/s"
-    speedup, problems = summary.mended_speed / (summary.speed or 1.0), _problems(summary)
+    speedup, problems = _speedup(summary), _problems(summary)
     if speedup >= _HEALTHY_SPEEDUP:
-        top = summary.findings.major[0]
-        cause = f"The main cause is at {summary.place(top.file, top.focus_line)}. {top.rule.summary}"
-        also = f" It also has {problems}." if problems else ""
-        return f"{runs}, and could be about {text.rough(speedup)}× as fast.{also} {cause}"
+        return f"{runs}, and could be about {text.rough(speedup)}× as fast."
     if problems:
         gain = f"could be about {text.rough(speedup)}× as fast" if speedup > 1.15 else "wastes little of that time"
         return f"{runs} and {gain}, but it has {problems}."
@@ -42,6 +79,30 @@ def _problems(summary: Summary) -> str:
     kinds = [finding.rule.kind for finding in summary.findings.major]
     nouns = {"fault": "silent fault", "memory": "memory problem"}
     return " and ".join(text.plural(kinds.count(kind), noun) for kind, noun in nouns.items() if kind in kinds)
+
+
+def cost(summary: Summary, finding: Finding) -> str:
+    """Empty for a fault or a leak that takes no time to speak of."""
+    if finding.gpu_only:
+        return "a cost that only a GPU would pay"
+    if finding.rule.kind != "time" and finding.share < 0.02:
+        return ""
+    gain = f"about {text.rough(finding.gain)}×" if finding.gain >= _NOTICEABLE_SPEEDUP else "a little"
+    expected = f"mending it should give {gain}" if finding is summary.findings.major[0] else f"{gain} more after that"
+    return f"wastes {text.percent(finding.share)}; {expected}"
+
+
+def minor_findings(summary: Summary, with_places: bool = True) -> str | None:
+    names = dict.fromkeys(
+        found.rule.name + f" {summary.place(found.file, found.focus_line)}" * with_places
+        for found in summary.findings.minor
+    )
+    return f"Seen, at under 2% each: {', '.join(names)}." if names else None
+
+
+def answers(summary: Summary) -> dict[str, str]:
+    found = {"Estimate": outlook(summary), "GPU": gpu(summary), "Memory": memory(summary)}
+    return {label: answer for label, answer in found.items() if answer}
 
 
 def measurement(summary: Summary) -> str:
@@ -61,19 +122,42 @@ def measurement(summary: Summary) -> str:
     return f"Measured {' and '.join(rates)} over {text.duration(span.seconds)}{cycles}, after {before}."
 
 
+def setting(summary: Summary) -> str:
+    """What someone else needs to know about the computer."""
+    profile = summary.profile
+    launch, process = profile.launch, profile.log.last(Process)
+    python = [f"Python {process.python}"] if process else []
+    hardware = [text.plural(launch.cores, "core"), f"{text.size(launch.memory_bytes)} of memory", profile.gpu.name]
+    return ", ".join(filter(None, [f"hotloop {launch.hotloop}", *python, *hardware]))
+
+
 def outlook(summary: Summary) -> str | None:
     """How fast could it be?"""
     unit, parts = summary.profile.unit, []
-    if summary.mended_speed > _NOTICEABLE_SPEEDUP * summary.speed:
+    if can_gain(summary):
         parts.append(f"About {text.rough(summary.mended_speed)} {unit}s/s once mended.")
-    if (limit := summary.limit) and limit.units_per_second >= summary.mended_speed:
-        costs = [f"{text.duration(limit.env_seconds)} of environment"] if limit.env_seconds else []
-        if limit.flops_per_unit:
-            work, rate = text.rough(limit.flops_per_unit / 1e6), text.rough(limit.flops_per_second / 1e9)
-            costs.append(f"{work} MFLOP at {rate} GFLOP/s")
+    if limit := limit_ahead(summary):
         speed = text.rough(limit.units_per_second)
-        parts.append(f"The hardware's limit is near {speed} {unit}s/s: each needs {' and '.join(costs)}.")
+        parts.append(f"The hardware's limit is near {speed} {unit}s/s: each needs {needs(limit)}.")
     return " ".join(parts) or None
+
+
+def can_gain(summary: Summary) -> bool:
+    return _speedup(summary) > _NOTICEABLE_SPEEDUP
+
+
+def limit_ahead(summary: Summary) -> Limit | None:
+    """The limit takes the environment as it is, so it says nothing where a mended environment would pass it."""
+    return summary.limit if summary.limit and summary.limit.units_per_second >= summary.mended_speed else None
+
+
+def needs(limit: Limit) -> str:
+    costs = [f"{text.duration(limit.env_seconds)} of environment"] if limit.env_seconds else []
+    if limit.flops_per_unit:
+        scale, unit = next(pair for pair in _FLOP_UNITS if limit.flops_per_unit >= pair[0] or pair is _FLOP_UNITS[-1])
+        rate = text.rough(limit.flops_per_second / 1e9)
+        costs.append(f"{text.rough(limit.flops_per_unit / scale)} {unit} at {rate} GFLOP/s")
+    return " and ".join(costs)
 
 
 def gpu(summary: Summary) -> str | None:
@@ -124,7 +208,7 @@ def memory(summary: Summary) -> str | None:
     if full := sum(replay.bytes_at_capacity for replay in growth.replays):
         available = text.size(profile.launch.memory_bytes)
         parts.append(f"The replay should level off at {text.size(full)}, of this computer's {available}.")
-    for cost in growth.rising[:1]:
-        rise = f"{text.duration(cost.first)} to {text.duration(cost.last)}"
-        parts.append(f"The cost of {summary.place(cost.file, cost.line)} rose from {rise} per step.")
+    for rising in growth.rising[:1]:
+        rise = f"{text.duration(rising.first)} to {text.duration(rising.last)}"
+        parts.append(f"The cost of {summary.place(rising.file, rising.line)} rose from {rise} per step.")
     return " ".join(parts)
