@@ -88,20 +88,16 @@ def show(
     top: int | None,
     everything: bool,
 ) -> None:
-    from rich.console import Console
-
+    from hotloop.report.layout import standard_output
     from hotloop.report.summary import summarise
     from hotloop.report.terminal import View, print_report
 
     summary = summarise(recording, folder, ignored)
-    console = Console(highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = 120
     try:
         for form, path in outputs.wanted.items():  # first, since whoever reads the output may leave before its end
             _write(form, path, summary)
     finally:
-        print_report(summary, console, View(sort.value, top, everything))
+        print_report(summary, standard_output(), View(sort.value, top, everything))
 
 
 def _write(form: str, path: Path, summary: "Summary") -> None:

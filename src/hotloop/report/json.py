@@ -9,6 +9,7 @@ from hotloop.report import words
 from hotloop.report.notes import notes
 from hotloop.report.summary import Summary
 from hotloop.rules.rule import Finding
+from hotloop.source.program import Program
 
 FORMAT = 1
 _MOST_ROWS = 50
@@ -16,7 +17,7 @@ _MOST_ROWS = 50
 
 def to_json(summary: Summary) -> bytes:
     profile, span = summary.profile, summary.profile.span
-    gpu, growth = profile.gpu, profile.growth
+    gpu, growth, program = profile.gpu, profile.growth, profile.program
 
     def per_unit(traffic: Any) -> dict[str, float]:
         return {name: count / profile.units for name, count in dataclasses.asdict(traffic).items()}
@@ -36,10 +37,10 @@ def to_json(summary: Summary) -> bytes:
         "startup_seconds": profile.timeline.startup.seconds,
         "warmup_seconds": profile.timeline.warmup.seconds,
         "phases": profile.shares,
-        "findings": [_finding(finding) for finding in summary.findings.major],
-        "minor_findings": [_finding(finding) for finding in summary.findings.minor],
+        "findings": [_finding(program, finding) for finding in summary.findings.major],
+        "minor_findings": [_finding(program, finding) for finding in summary.findings.minor],
         "lines": [
-            {"file": cost.file, "line": cost.line, "share": cost.seconds / (span.seconds or 1.0), "phase": cost.phase}
+            _place(program, cost.file, cost.line) | {"share": cost.seconds / (span.seconds or 1.0), "phase": cost.phase}
             for cost in profile.lines[:_MOST_ROWS]
         ],
         "operators": [dataclasses.asdict(row) for row in profile.operators.rows[:_MOST_ROWS]],
@@ -58,7 +59,7 @@ def to_json(summary: Summary) -> bytes:
             "busy_share": gpu.busy_share,
             "utilisation": gpu.utilisation,
             **per_unit(gpu.total),
-            "lines": [{"file": file, "line": line, **per_unit(traffic)} for (file, line), traffic in gpu.lines.items()],
+            "lines": [_place(program, *place) | per_unit(traffic) for place, traffic in gpu.lines.items()],
         },
         "changed_files": profile.outcome.changed_files,
         "notes": notes(summary),
@@ -66,19 +67,23 @@ def to_json(summary: Summary) -> bytes:
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def _place(program: Program, file: str, line: int) -> dict[str, Any]:
+    spot = program.spot(file, line)
+    return {"file": file, "cell": spot.cell, "line": spot.line}
+
+
+def _finding(program: Program, finding: Finding) -> dict[str, Any]:
     return {
         "rule": finding.rule.name,
         "kind": finding.rule.kind,
-        "file": finding.file,
-        "line": finding.line,
-        "end_line": finding.end_line,
-        "focus_line": finding.focus_line,
+        **_place(program, finding.file, finding.line),
+        "end_line": program.spot(finding.file, finding.end_line).line,
+        "focus_line": program.spot(finding.file, finding.focus_line).line,
         "share": finding.share,
         "gain": finding.gain,
         "bytes": finding.bytes,
         "gpu_only": finding.gpu_only,
         "evidence": finding.evidence,
         "mend": finding.mend,
-        "also": [{"file": file, "line": line} for file, line in finding.also],
+        "also": [_place(program, file, line) for file, line in finding.also],
     }

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from hotloop import text
 from hotloop.recording.events import Guarded
+from hotloop.report import words
 from hotloop.report.summary import Summary
 
 # A recording may come from another computer, whose home folders are known only by their shape.
@@ -32,11 +33,11 @@ class Prose:
     def __init__(self, summary: Summary) -> None:
         profile = summary.profile
         names = {os.path.basename(profile.launch.script), *map(summary.short, profile.outcome.changed_files)}
-        names |= {summary.place(file, 1).rpartition(":")[0] for file in profile.program.lines}
+        names |= {words.file_name(summary, file) for file in profile.program.lines}
         names |= {summary.short(event.text) for event in profile.log.all(Guarded) if event.text}
         marked = sorted((shareable(name) for name in names if re.search(r"\W", name)), key=len, reverse=True)
         any_name = "|".join(map(re.escape, marked)) or "(?!)"
-        self._code = re.compile(rf"(?<![^\s(])((?:{any_name})(?::\d+)?)(?![\w/])|`([^`]+)`")
+        self._code = re.compile(rf"(?<![^\s(])((?:{any_name})(?::(?:cell \d+:)?\d+)?)(?![\w/])|`([^`]+)`")
 
     def spans(self, sentence: str) -> Iterator[tuple[str, bool]]:
         """Each stretch of the sentence, and whether it is code."""

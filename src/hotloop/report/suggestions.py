@@ -10,6 +10,7 @@ from hotloop.fix.proposals import proposals_for
 from hotloop.fix.version import BadEdit, Version
 from hotloop.rewrites.rewrite import Proposal
 from hotloop.rules.rule import Finding
+from hotloop.source import cells
 
 _CONTEXT_LINES = 2
 
@@ -29,8 +30,11 @@ class Change:
             for tag, old, old_end, new, new_end in group:
                 lines += [(" " if tag == "equal" else "-", index + 1) for index in range(old, old_end)]
                 lines += [("+", index + 1) for index in range(new, new_end) if tag != "equal"]
-            hunks.append(lines)
+            hunks.append([(sign, number) for sign, number in lines if sign != " " or not self._is_marker(number)])
         return hunks
+
+    def _is_marker(self, number: int) -> bool:
+        return cells.spot(self.file, self.old, number).line < 1
 
     def text(self, sign: str, number: int) -> str:
         return (self.new if sign == "+" else self.old)[number - 1]

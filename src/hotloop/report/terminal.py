@@ -1,8 +1,9 @@
-"""The report in a terminal. All text goes through `Text`, so nothing of the user's is read as markup."""
+"""The report in a terminal, with as much detail as fits on one screen."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from rich.console import Console, RenderableType
@@ -12,18 +13,19 @@ from rich.text import Text
 
 from hotloop import text
 from hotloop.analysis.tables import OperatorCost
-from hotloop.report import words
+from hotloop.report import layout, manual, words
+from hotloop.report.layout import plain
 from hotloop.report.notes import notes
 from hotloop.report.summary import Summary
 from hotloop.rules.rule import Finding
 
 SortKey = Literal["total", "per-call", "calls"]
 
-_WIDEST = 120
 _BAR_CELLS = 20
-_FINDINGS_IN_FULL = 2
-_LINES = 4
-_OPERATORS, _OPERATORS_WHEN_ASKED = 4, 10
+_NARROWEST_TABLE = 60  # for a column of source or shapes
+_SHORTEST_MEND = 30  # cells; any less says nothing
+_ROWS = 4
+_ROWS_WHEN_ASKED = 10
 _COLOURS = {"time": "yellow", "memory": "magenta", "fault": "red"}
 
 
@@ -34,143 +36,157 @@ class View:
     everything: bool = False
 
 
+class _Cut(IntEnum):
+    """What gives way on a small screen, in order. Each cut includes those before it. Every finding is still named."""
+
+    NOTHING = 0
+    SECOND_FINDING = 1
+    MEMORY_FINDINGS = 2
+    FAST_PATH = 3
+    OPERATORS = 4
+    GPU_AND_MEMORY = 5
+    LINES = 6
+    SMALL_PRINT = 7
+    LATER_FINDINGS = 8
+    ESTIMATE = 9
+    FAULTS = 10
+
+
 def print_report(summary: Summary, console: Console, view: View) -> None:
-    width = min(console.width, _WIDEST)
-    tables = filter(None, (_lines(summary, view), _operators(summary, view), _traffic(summary, view)))
-    sections: tuple[Sequence[RenderableType], ...] = (
-        [_plain(words.verdict(summary), "bold"), _plain(words.measurement(summary), "dim")],
-        [_phases(summary, width, console.options.ascii_only)],
-        list(_findings(summary, view, width)),
-        *([table] for table in tables),
-        [_answers(summary, view), *(_plain(note, "dim") for note in notes(summary))],
-    )
-    for section in filter(None, sections):
-        console.print()
-        for part in section:
-            _print(console, part, width)
-    more = "" if view.everything else " For more: hotloop report --all"
-    console.print(_plain(f"Recorded in {summary.short(summary.folder)}.{more}", "dim"), soft_wrap=True)
-    if summary.fast_path:
-        console.print(
-            _plain(f"\nA similar agent on the fast path ({'; '.join(summary.fast_path.differences)}):"), width=width
-        )
-        console.print(_plain(summary.fast_path.command, "cyan"), soft_wrap=True)
-
-
-def _print(console: Console, part: RenderableType, width: int) -> None:
-    """Line by line, without the spaces that tables are padded with."""
-    for segments in console.render_lines(part, console.options.update(width=width), pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
+    for cut in _Cut if view == View() else [_Cut.NOTHING]:
+        lines = list(_report(summary, console, view, cut))
+        if sum(-(-line.cell_len // console.width) or 1 for line in lines) < console.height:  # a row is for the prompt
+            break
+    for line in lines:
         console.print(line, soft_wrap=True)
 
 
-def _plain(content: str, style: str = "", one_line: bool = False) -> Text:
-    safe = text.printable(content.expandtabs(4))
-    return Text(safe, style=style, no_wrap=one_line, overflow="ellipsis" if one_line else "fold")
+def _report(summary: Summary, console: Console, view: View, cut: _Cut) -> Iterator[Text]:
+    """Paths and commands stay on one line, to be copied."""
+    width = min(console.width, layout.WIDEST)
+    measurement = [plain(words.measurement(summary), "dim")] * (cut < _Cut.SMALL_PRINT)
+    tables = filter(None, (_lines(summary, view, cut), _operators(summary, view, cut), _traffic(summary, view, cut)))
+    sections: tuple[Sequence[RenderableType], ...] = (
+        [plain(words.verdict(summary), "bold"), *measurement],
+        [_phases(summary, width, console.options.ascii_only, cut)],
+        list(_findings(summary, view, width, cut)),
+        *([table if width >= _NARROWEST_TABLE else _narrowed(table)] for table in tables),
+        [*_answers(summary, cut), *(plain(note, "dim") for note in notes(summary))],
+    )
+    for section in filter(None, sections):
+        yield Text()
+        yield from (line for part in section for line in layout.lines_of(console, part, width))
+    if cut < _Cut.SMALL_PRINT:
+        yield plain(f"Recorded in {summary.short(summary.folder)}.", "dim")
+    if not view.everything:
+        yield from layout.lines_of(console, plain("For more: hotloop report --all, or --html FILE", "dim"), width)
+    if summary.fast_path and cut < _Cut.FAST_PATH:
+        introduction = f"\nA similar agent on the fast path ({'; '.join(summary.fast_path.differences)}):"
+        yield from layout.lines_of(console, plain(introduction), width)
+        yield plain(summary.fast_path.command, "cyan")
 
 
-def _table(*columns: str, header: bool = True) -> Table:
-    """Columns whose names start with `>` hold figures. The last takes the room that is left."""
-    table = Table(box=None, pad_edge=False, show_header=header, header_style="bold", expand=True)
-    for column in columns:
-        last = column is columns[-1]
-        table.add_column(
-            column.lstrip(">"),
-            justify="right" if column.startswith(">") else "left",
-            no_wrap=not last,
-            ratio=1 if last else None,
-        )
+def _narrowed(table: Table) -> Table:
+    """The first column gives way to the figures, and the last is dropped."""
+    table.columns.pop()
+    table.columns[0].ratio = 1
     return table
 
 
-def _phases(summary: Summary, width: int, ascii_only: bool) -> RenderableType:
+def _phases(summary: Summary, width: int, ascii_only: bool, cut: _Cut) -> RenderableType:
     shares = sorted(summary.profile.shares.items(), key=lambda pair: -pair[1])
     full, empty = ("#", ".") if ascii_only else ("█", "░")
+    length = max(0, min(_BAR_CELLS, width - len("checkpoint  100%")))
     cells = []
     for phase, share in shares:
-        if share >= 0.005:
-            filled = round(share * _BAR_CELLS)
-            bar = [(full * filled, "cyan"), (empty * (_BAR_CELLS - filled), "dim")]
+        if share >= (0.005 if cut < _Cut.SMALL_PRINT else 0.03):
+            filled = round(share * length)
+            bar = [(full * filled, "cyan"), (empty * (length - filled), "dim")]
             cells.append(Text.assemble(f"{phase:<11}", *bar, f"{text.percent(share):>5}"))
     columns = max(1, (width + 3) // (len(cells[0]) + 3))
     rows = -(-len(cells) // columns)
     return Text("\n").join(Text("   ").join(cells[row::rows]) for row in range(rows))
 
 
-def _findings(summary: Summary, view: View, width: int) -> Iterator[RenderableType]:
+def _findings(summary: Summary, view: View, width: int, cut: _Cut) -> Iterator[RenderableType]:
     major = summary.findings.major
-    groups = {"time": "Speed", "memory": "Memory", "fault": "Silent faults"}
-    kinds = sorted(groups, key=lambda kind: not (major and major[0].share >= 0.1 and major[0].rule.kind == kind))
-    for kind in kinds:
+    leads = major[0].rule.kind if major and major[0].share >= 0.1 else None
+    for kind in sorted(manual.SECTIONS, key=lambda kind: kind != leads):
         findings = [finding for finding in major if finding.rule.kind == kind]
         if findings:
-            yield _plain(groups[kind], "bold underline")
-        for rank, finding in enumerate(findings):
-            in_full = (
-                view.everything or kind != "time" or (rank < _FINDINGS_IN_FULL and (rank == 0 or finding.gain >= 1.15))
-            )
-            yield _heading(summary, finding, finding is major[0], brief=not in_full)
+            yield plain(manual.SECTIONS[kind], "bold underline")
+        named = findings[1:] if cut >= _Cut.LATER_FINDINGS and kind == "time" else []
+        for rank, finding in enumerate(findings[: len(findings) - len(named)]):
+            in_full = view.everything or finding is major[0] or cut < _shortened_by(finding, rank)
+            yield _heading(summary, finding, mend_within=0 if in_full else width)
             if in_full:
                 yield from _explanation(summary, finding, width)
-    if summary.findings.minor:
-        seen = dict.fromkeys(
-            f"{found.rule.name} {summary.place(found.file, found.focus_line)}" for found in summary.findings.minor
-        )
-        names = seen if view.everything else dict.fromkeys(found.rule.name for found in summary.findings.minor)
-        yield _plain(f"Seen, at under 2% each: {', '.join(names)}.", "dim")
+        if named:
+            yield plain(f"Then: {', '.join(dict.fromkeys(finding.rule.name for finding in named))}.")
+    if cut < _Cut.SMALL_PRINT and (minor := words.minor_findings(summary, with_places=view.everything)):
+        yield plain(minor, "dim")
 
 
-def _heading(summary: Summary, finding: Finding, is_first: bool, brief: bool) -> Text:
-    cost = ""
-    if finding.gpu_only:
-        cost = "a cost that only a GPU would pay"
-    elif finding.rule.kind == "time" or finding.share >= 0.02:
-        gain = f"about {text.rough(finding.gain)}×" if finding.gain >= 1.05 else "a little"
-        expected = f"mending it should give {gain}" if is_first else f"{gain} more after that"
-        cost = f"wastes {text.percent(finding.share)}; {expected}"
+def _shortened_by(finding: Finding, rank: int) -> _Cut:
+    if finding.rule.kind != "time":
+        return _Cut.FAULTS if finding.rule.kind == "fault" else _Cut.MEMORY_FINDINGS
+    if rank == 0:
+        return _Cut.FAST_PATH
+    return _Cut.SECOND_FINDING if rank == 1 and finding.gain >= 1.15 else _Cut.NOTHING
+
+
+def _heading(summary: Summary, finding: Finding, mend_within: int) -> Text:
     parts = [
-        _plain(finding.rule.name, f"bold {_COLOURS[finding.rule.kind]}"),
-        _plain(summary.place(finding.file, finding.focus_line), "cyan"),
+        plain(finding.rule.name, f"bold {_COLOURS[finding.rule.kind]}"),
+        plain(summary.place(finding.file, finding.focus_line), "cyan"),
+        plain(words.cost(summary, finding)),
     ]
-    parts += [_plain(cost)] * bool(cost) + [_plain(finding.mend, "dim")] * brief
-    return Text("  ", no_wrap=brief, overflow="ellipsis").join(parts)
+    heading, mend = Text("  ").join(filter(None, parts)), plain(f"  {finding.mend}", "dim")
+    if (room := mend_within - heading.cell_len) >= _SHORTEST_MEND:
+        mend.truncate(room, overflow="ellipsis")
+        heading.append(mend)
+    return heading
 
 
 def _explanation(summary: Summary, finding: Finding, width: int) -> Iterator[RenderableType]:
-    source = {line: summary.profile.program.text(finding.file, line) for line in (finding.line, finding.focus_line)}
+    program = summary.profile.program
+    source = {line: program.text(finding.file, line) for line in (finding.line, finding.focus_line)}
     if not re.match(r"\s*(for|while) ", source[finding.line]):
         source = {finding.focus_line: source[finding.focus_line]}
     indent = min(len(line) - len(line.lstrip()) for line in source.values())
     for number, line in source.items():
         yield Text.assemble(
-            (f"{number:>5} | ", "dim"), _plain(line[indent:].rstrip()), no_wrap=True, overflow="ellipsis"
+            (f"{program.spot(finding.file, number).line:>5} | ", "dim"),
+            plain(line[indent:].rstrip()),
+            no_wrap=True,
+            overflow="ellipsis",
         )
-    start, end = (_plain(source[finding.focus_line][indent:column]).cell_len for column in finding.columns)
+    start, end = (plain(source[finding.focus_line][indent:column]).cell_len for column in finding.columns)
     carets = " " * min(start, width - 12) + "^" * max(1, min(end, width - 8) - start)
     marker = Text.assemble(("      | ", "dim"), (carets, _COLOURS[finding.rule.kind]), no_wrap=True, overflow="crop")
     also = ", ".join(
-        str(line) if file == finding.file else summary.place(file, line) for file, line in finding.also[:5]
+        str(program.spot(file, line)) if file == finding.file else summary.place(file, line)
+        for file, line in finding.also[:5]
     )
-    evidence = _plain(finding.evidence + (f" (also line {also})" if also else ""))
+    evidence = plain(finding.evidence + (f" (also {'line ' * also[0].isdigit()}{also})" if also else ""))
     if marker.cell_len + 1 + evidence.cell_len <= width:
         yield Text.assemble(marker, " ", evidence)
     else:
         yield from (marker, Padding(evidence, (0, 0, 0, 8), expand=False))
-    yield Padding(_plain(finding.mend, "green"), (0, 0, 0, 8), expand=False)
+    yield Padding(plain(finding.mend, "green"), (0, 0, 0, 8), expand=False)
 
 
-def _lines(summary: Summary, view: View) -> Table | None:
+def _lines(summary: Summary, view: View, cut: _Cut) -> Table | None:
     profile = summary.profile
-    table = _table("Costliest lines", ">time", "phase", "")
-    for cost in profile.lines[: view.top or _LINES * (3 if view.everything else 1)]:
-        source = _plain(profile.program.text(cost.file, cost.line).strip(), "dim", one_line=True)
+    table = layout.table("Costliest lines", ">time", "phase", "")
+    for cost in profile.lines[: view.top or (_ROWS_WHEN_ASKED if view.everything else _ROWS)]:
+        source = plain(profile.program.text(cost.file, cost.line).strip(), "dim", one_line=True)
         share = text.percent(cost.seconds / (profile.span.seconds or 1.0))
-        table.add_row(_plain(summary.place(cost.file, cost.line)[-40:], "cyan"), share, cost.phase, source)
-    return table if table.rows else None
+        table.add_row(plain(summary.place(cost.file, cost.line)[-40:], "cyan"), share, cost.phase, source)
+    return table if table.rows and cut < _Cut.LINES else None
 
 
-def _operators(summary: Summary, view: View) -> Table | None:
+def _operators(summary: Summary, view: View, cut: _Cut) -> Table | None:
     operators = summary.profile.operators
     on_gpu = any(row.gpu_seconds for row in operators.rows)
 
@@ -183,39 +199,42 @@ def _operators(summary: Summary, view: View) -> Table | None:
         "script": "Operators (your profiler)",
         "counts": "Operators (not timed)",
     }
-    table = _table(title[operators.source], ">total", ">per call", *[">on GPU"] * on_gpu, ">calls", "input shapes")
+    table = layout.table(
+        title[operators.source], ">total", ">per call", *[">on GPU"] * on_gpu, ">calls", "input shapes"
+    )
     asked = view.everything or operators.source == "script"
-    for row in sorted(operators.rows, key=key)[: view.top or (_OPERATORS_WHEN_ASKED if asked else _OPERATORS)]:
+    if cut >= (_Cut.ESTIMATE if asked else _Cut.OPERATORS):
+        return None
+    for row in sorted(operators.rows, key=key)[
+        : view.top or (_ROWS_WHEN_ASKED if asked and cut < _Cut.OPERATORS else _ROWS)
+    ]:
         times = [row.seconds, row.seconds / row.calls, *[row.gpu_seconds] * on_gpu]
-        shapes = _plain(" ".join(map(text.shape, row.shapes)), "dim", one_line=True)
+        shapes = plain(" ".join(map(text.shape, row.shapes)), "dim", one_line=True)
         table.add_row(
-            _plain(row.name[:36]), *(text.duration(time) if time else "" for time in times), f"{row.calls:,.0f}", shapes
+            plain(row.name[:36]), *(text.duration(time) if time else "" for time in times), f"{row.calls:,.0f}", shapes
         )
     return table if table.rows else None
 
 
-def _traffic(summary: Summary, view: View) -> Table | None:
+def _traffic(summary: Summary, view: View, cut: _Cut) -> Table | None:
     profile = summary.profile
-    if not (view.everything or profile.gpu.name):
+    if not (view.everything or profile.gpu.name) or cut >= _Cut.GPU_AND_MEMORY:
         return None
-    table = _table(f"GPU traffic per {profile.unit}", ">launches", ">transfers", ">syncs", "")
+    table = layout.table(f"GPU traffic per {profile.unit}", ">launches", ">transfers", ">syncs", "")
     lines = sorted(
         profile.gpu.lines.items(), key=lambda item: -(item[1].launches + 3 * (item[1].transfers + item[1].syncs))
     )
-    for (file, line), traffic in lines[: view.top or (10 if view.everything else 3)]:
+    for (file, line), traffic in lines[: view.top or (_ROWS_WHEN_ASKED if view.everything else 3)]:
         counts = (text.figure(count / profile.units) for count in (traffic.launches, traffic.transfers, traffic.syncs))
-        source = _plain(profile.program.text(file, line).strip(), "dim", one_line=True)
-        table.add_row(_plain(summary.place(file, line)[-40:], "cyan"), *counts, source)
+        source = plain(profile.program.text(file, line).strip(), "dim", one_line=True)
+        table.add_row(plain(summary.place(file, line)[-40:], "cyan"), *counts, source)
     return table if table.rows else None
 
 
-def _answers(summary: Summary, view: View) -> Table:
-    table = _table("", " ", header=False)
-    for label, answer in (
-        ("Estimate", words.outlook(summary)),
-        ("GPU", words.gpu(summary)),
-        ("Memory", words.memory(summary)),
-    ):
-        if answer:
-            table.add_row(_plain(label, "bold"), _plain(answer))
-    return table
+def _answers(summary: Summary, cut: _Cut) -> list[Table]:
+    table = layout.table("", " ", header=False)
+    for label, answer in words.answers(summary).items():
+        is_main = label == "Estimate" or (label == "GPU" and summary.profile.gpu.name)
+        if cut < (_Cut.ESTIMATE if is_main else _Cut.GPU_AND_MEMORY):
+            table.add_row(plain(label, "bold"), plain(answer))
+    return [table] if table.rows else []

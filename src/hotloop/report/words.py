@@ -81,6 +81,10 @@ def _problems(summary: Summary) -> str:
     return " and ".join(text.plural(kinds.count(kind), noun) for kind, noun in nouns.items() if kind in kinds)
 
 
+def file_name(summary: Summary, file: str) -> str:
+    return summary.place(file, 0).rpartition(":")[0] or "The notebook's cells"
+
+
 def cost(summary: Summary, finding: Finding) -> str:
     """Empty for a fault or a leak that takes no time to speak of."""
     if finding.gpu_only:

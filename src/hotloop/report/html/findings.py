@@ -41,14 +41,16 @@ def cards_of(summary: Summary, code: Mapping[str, Code]) -> Iterator[Card]:
         diff = [row for change in suggestion.changes for row in _diff(summary, change, code)] if suggestion else []
         if len(diff) > _MOST_DIFF_LINES:
             diff[_MOST_DIFF_LINES:] = [Row("gap", None, Markup("{} more lines").format(len(diff) - _MOST_DIFF_LINES))]
-        card = Card(finding, list(_excerpt(finding, code[finding.file])), suggestion, diff, _manual(finding.rule))
+        card = Card(
+            finding, list(_excerpt(summary, finding, code[finding.file])), suggestion, diff, _manual(finding.rule)
+        )
         room -= len(card.manual) + sum(len(row.html.encode()) + _BYTES_AROUND_A_ROW for row in card.excerpt + diff)
         if room < 0:
             return
         yield card
 
 
-def _excerpt(finding: Finding, code: Code) -> Iterator[Row]:
+def _excerpt(summary: Summary, finding: Finding, code: Code) -> Iterator[Row]:
     """The line, the first of those that the mend touches, and a little around them."""
     focus = finding.focus_line
     near = range(max(finding.line, focus - _LINES_AROUND), min(finding.end_line, focus + _LINES_AROUND) + 1)
@@ -58,7 +60,8 @@ def _excerpt(finding: Finding, code: Code) -> Iterator[Row]:
         if number - 1 not in numbers and number != numbers[0]:
             yield Row("gap", None, Markup())
         marked = finding.columns if number == focus else (0, 0)
-        yield Row("focus" if number == focus else "plain", number, code.html(number, marked, indent))
+        spot = summary.profile.program.spot(finding.file, number)
+        yield Row("focus" if number == focus else "plain", spot.line, code.html(number, marked, indent))
 
 
 def _diff(summary: Summary, change: Change, code: Mapping[str, Code]) -> Iterator[Row]:
@@ -70,7 +73,8 @@ def _diff(summary: Summary, change: Change, code: Mapping[str, Code]) -> Iterato
             if sign == "+":
                 yield Row("added", None, new.html(number, indent=indent))
             else:
-                yield Row("removed" if sign == "-" else "plain", number, old.html(number, indent=indent))
+                spot = summary.profile.program.spot(change.file, number)
+                yield Row("removed" if sign == "-" else "plain", spot.line, old.html(number, indent=indent))
 
 
 def _manual(rule: Rule) -> Markup:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from hotloop.report.html.code import Code
 from hotloop.report.summary import Summary
 from hotloop.rules.rule import Finding
+from hotloop.source.cells import Spot
 
 _CONTEXT_LINES = 3
 _SMALLEST_SHARE = 0.002
@@ -24,6 +25,7 @@ Place = tuple[str, int]
 @dataclass(frozen=True)
 class Line:
     number: int
+    spot: Spot  # in a notebook, line -1 is the marker above a cell, and line 0 a blank
     html: Markup
     share: float  # of the time, in the line and in the libraries that it calls
     through: float  # with the user's own functions that it calls
@@ -49,7 +51,7 @@ class Listings:
     def __init__(self, summary: Summary, code: Mapping[str, Code]) -> None:
         profile = summary.profile
         seconds = profile.span.seconds or 1.0
-        self._code = code
+        self._code, self._program = code, profile.program
         self._own = {(cost.file, cost.line): (cost.seconds / seconds, cost.phase) for cost in profile.lines}
         self._through: dict[Place, float] = defaultdict(float)
         for part in profile.slices:
@@ -68,7 +70,8 @@ class Listings:
             around = range(max(1, line - _CONTEXT_LINES), min(self._length(file), line + _CONTEXT_LINES) + 1)
             statement = profile.program.at(file, line)
             definition = getattr(statement and statement.scope.node, "lineno", None)
-            for number in filter(None, (*around, definition)):
+            cell_marker = line - profile.program.spot(file, line).line - 1
+            for number in filter(None, (*around, definition, max(0, cell_marker))):
                 if self._room > 0 and file in files and (file, number) not in self._open:
                     self._open[file, number] = self._line(file, number)
         self.files = sorted(map(self._listing, files), key=lambda listing: -listing.share)
@@ -101,4 +104,5 @@ class Listings:
         html, place = self._code[file].html(number), (file, number)
         self._room -= len(html.encode()) + _BYTES_AROUND_A_LINE
         share, phase = self._own.get(place, (0.0, ""))
-        return Line(number, html, share, self._through.get(place, 0.0), phase, self._findings.get(place, []))
+        spot, through = self._program.spot(file, number), self._through.get(place, 0.0)
+        return Line(number, spot, html, share, through, phase, self._findings.get(place, []))
