@@ -4,15 +4,18 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 HEADLESS := SDL_VIDEODRIVER=dummy SDL_AUDIODRIVER=dummy
 
-.PHONY: demo test lint docs constraints
+.PHONY: demo test test-installs lint browser docs readme constraints
 
 demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent on the fast path
 	$(HEADLESS) $(BIN)/hotloop profile --python $(BIN)/python examples/lunar_dqn.py
 	$(HEADLESS) $(BIN)/hotloop fix --python $(BIN)/python examples/lunar_dqn.py
 	$(BIN)/hotloop train lunar-dqn
 
-test: lint ## Lint, check types and run the tests
+test: lint browser ## Lint, check types and run the tests
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-installs: $(VENV)/.dev ## Install as users do, on each Python and with the oldest libraries; downloads 3 GB
+	$(BIN)/pytest --verbose -rs tests/installs
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -20,8 +23,18 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+browser: $(VENV)/.dev ## Find a Chromium for the page's tests, or install one: Debian's as root, or else Playwright's
+	@if test -n "$$CHROMIUM" || command -v chromium || command -v chromium-browser || command -v google-chrome; then :; \
+	elif test "$$(id -u)" = 0 && grep -qs '^ID=debian' /etc/os-release; then \
+	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+	  apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
+	else $(BIN)/playwright install chromium; fi
+
 docs: $(VENV)/.dev ## Write the rules' manual from their docstrings
 	PYTHONIOENCODING=utf-8 $(BIN)/python -m hotloop.report.manual > docs/rules.md
+
+readme: browser ## Write the README's report and picture again, from the stored recording of examples/lunar_dqn.py
+	PYTHONPATH=tests $(BIN)/python -m report.readme
 
 constraints: $(VENV)/.dev ## Pin what is installed now
 	{ echo "# The versions that the tests run against, on Python 3.11. Written by: make constraints"; \

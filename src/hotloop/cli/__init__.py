@@ -3,19 +3,17 @@
 A file here is a command if it has a function of its own name. Its `CONTEXT`, if any, holds Click's context settings.
 """
 
-import codecs
-import io
 import pkgutil
 import sys
 from importlib import import_module
 
 import typer
 
+from hotloop.cli import streams
 from hotloop.errors import HotloopError
 from hotloop.text import printable
 
 _ORDER = ("profile", "fix", "compare", "report", "explain", "train", "eval", "play", "plot", "sweep")  # of --help
-_ASCII = {"×": "x", "µ": "u", "ε": "epsilon", "γ": "gamma", "…": "~", "±": "+/-", "→": "->"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,16 +34,8 @@ def _options() -> None:
     """Find out why reinforcement-learning training is slow, and make it fast."""
 
 
-def _in_ascii(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    return "".join(_ASCII.get(letter, "?") for letter in error.object[error.start : error.end]), error.end
-
-
 def main() -> None:
-    codecs.register_error("hotloop-ascii", _in_ascii)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="hotloop-ascii")
+    streams.prepare()
     try:
         app(prog_name="hotloop")
     except HotloopError as error:

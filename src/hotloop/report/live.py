@@ -59,7 +59,7 @@ class LiveProgress:
 
     def ask(self, prompt: str | None) -> None:
         self._asking = prompt is not None
-        if prompt is not None and sys.stdin.isatty():
+        if prompt is not None and sys.stdin and sys.stdin.isatty():
             self._live.stop()
             self._prompts.append(prompt)
             print(_clean(prompt), end="", file=sys.stderr, flush=True)

@@ -1,10 +1,11 @@
 """The user's source, highlighted line by line."""
 
 import functools
+import html
 import itertools
 from collections.abc import Iterable
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, String, _TokenType
 
@@ -69,6 +70,6 @@ def _class_of(kind: _TokenType) -> str:
 def _spans(letters: list[Token]) -> Markup:
     parts = []
     for style, group in itertools.groupby(letters, lambda letter: letter[0]):
-        content = escape(text.printable("".join(letter for _, letter in group)))
-        parts.append(Markup('<i class="{}">{}</i>').format(style, content) if style else content)
-    return Markup().join(parts)
+        content = html.escape(text.printable("".join(letter for _, letter in group)), quote=False)
+        parts.append(f'<i class="{style}">{content}</i>' if style else content)
+    return Markup("".join(parts))
