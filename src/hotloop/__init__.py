@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["learn", "load"]
+__all__ = ["grid_world", "learn", "load"]
 
 if TYPE_CHECKING:
-    from hotloop.train.api import learn, load
+    from hotloop.train.api import grid_world, learn, load
 else:
 
     def __getattr__(name):

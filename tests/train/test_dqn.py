@@ -1,14 +1,18 @@
 """Whole runs through `hotloop.learn`."""
 
+import threading
+
 import gymnasium
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 import hotloop
 from hotloop.errors import HotloopError, UsageError
-from hotloop.train.dqn import exploration_rate, learning_rate
+from hotloop.train.dqn import exploration_rate
 from hotloop.train.learners.fused.dqn import FusedDqnLearner
+from hotloop.train.second_core import SecondCore
 from hotloop.train.settings import DqnSettings
 from train import toy_envs
 
@@ -94,13 +98,14 @@ def test_gymnasiums_own_environments(env):
 
 
 @pytest.mark.parametrize(
-    ("train_freq", "gradient_steps", "learning_starts", "interval"),
-    [(1, 1, 0, 7), (4, -1, 100, 3), (300, 70, 300, 250)],
+    ("train_freq", "gradient_steps", "learning_starts", "interval", "n_envs"),
+    [(1, 1, 0, 7, 1), (4, -1, 100, 3, 1), (300, 70, 300, 250, 1), (2, -1, 20, 9, 3)],
 )
 def test_updates_and_target_copies_fall_where_sb3_puts_them(
-    train_freq, gradient_steps, learning_starts, interval, monkeypatch
+    train_freq, gradient_steps, learning_starts, interval, n_envs, monkeypatch
 ):
     from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.dqn import dqn as sb3_dqn
 
     shared = {
@@ -111,12 +116,14 @@ def test_updates_and_target_copies_fall_where_sb3_puts_them(
     }
     steps = 3 * max(train_freq, 60)
     theirs, ours = [], []  # the number of updates made before each copy
-    model = DQN("MlpPolicy", "CartPole-v1", buffer_size=steps, device="cpu", **shared)
+    model = DQN("MlpPolicy", make_vec_env("CartPole-v1", n_envs), buffer_size=steps, device="cpu", **shared)
     monkeypatch.setattr(sb3_dqn, "polyak_update", lambda *_: theirs.append(model._n_updates))
-    monkeypatch.setattr(FusedDqnLearner, "update_target", lambda learner: ours.append(learner._updates))
+    monkeypatch.setattr(
+        FusedDqnLearner, "update_target", lambda learner: ours.append(learner.state()["steps_taken"][0])
+    )
 
     model.learn(steps)
-    result = hotloop.learn(env="CartPole-v1", steps=steps, **shared, **NO_EVALUATION)
+    result = hotloop.learn(env="CartPole-v1", steps=steps, n_envs=n_envs, **shared, **NO_EVALUATION)
 
     assert result.updates == model._n_updates > 0
     assert ours == theirs[::2]  # SB3 makes a second call for batch-norm statistics
@@ -132,8 +139,38 @@ def test_schedules():
         env="unused", steps=1000, learning_starts=10, exploration_initial_eps=0.9, exploration_final_eps=0.1,
         exploration_fraction=0.5, learning_rate=1.0, learning_rate_schedule="linear",
     )  # fmt: skip
-    assert [exploration_rate(settings, step) for step in (9, 250, 500, 999)] == pytest.approx([1, 0.5, 0.1, 0.1])
-    assert [learning_rate(settings, step) for step in (0, 750)] == [1, 0.25]
+    assert [exploration_rate(settings, step, 0) for step in (9, 250, 500, 999)] == pytest.approx([1, 0.5, 0.1, 0.1])
+    assert [settings.learning_rate_share(step) for step in (0, 750)] == [1, 0.25]
+    by_episodes, by_factor = replace(settings, exploration_episodes=200), replace(settings, exploration_decay=0.5)
+    assert [exploration_rate(by_episodes, 999, episodes) for episodes in (0, 100, 300)] == pytest.approx(
+        [0.9, 0.5, 0.1]
+    )
+    assert [exploration_rate(by_factor, 999, episodes) for episodes in (0, 1, 9)] == pytest.approx([0.9, 0.45, 0.1])
+
+
+def test_the_target_network_can_move_by_episodes(monkeypatch):
+    moves = []
+    monkeypatch.setattr(FusedDqnLearner, "update_target", lambda _: moves.append(1))
+    result = hotloop.learn(env="CartPole-v1", steps=600, target_update_episodes=5, **NO_EVALUATION)
+    assert len(moves) == result.episodes // 5 > 0
+
+
+@pytest.mark.parametrize(
+    ("preset", "steps"), [("lunar-dqn", 2000), ("gridworld-dqn", 3000), ("cartpole-ppo", 3000), ("cartpole-vpg", 3000)]
+)
+def test_threads_never_change_the_result(preset, steps):
+    runs = [hotloop.learn(preset, steps=steps, threads=threads, **NO_EVALUATION) for threads in (1, 2, 0)]
+    assert len({flat_weights(run.policy).tobytes() for run in runs}) == 1
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("hotloop")]
+
+
+@pytest.mark.parametrize(("gain", "share_helped"), [(1.5, 0.96), (0.7, 0.04), (1.01, 0.04)])
+def test_a_second_core_is_used_only_while_it_pays(gain, share_helped):
+    second_core, helped = SecondCore(cores=2, is_chosen_by_user=False), []
+    for _ in range(1000):
+        helped.append(second_core.helps)
+        second_core.record(round(1000 * gain) if second_core.helps else 1000, seconds=0.05)
+    assert np.mean(helped) == pytest.approx(share_helped, abs=0.01)
 
 
 def test_eval_return_comes_from_episodes_that_chose_nothing():
@@ -181,7 +218,7 @@ def test_nan_from_the_environment_stops_and_keeps_the_best_policy(fault, tmp_pat
 def test_divergence_stops_and_saves_no_broken_policy(learner, tmp_path):
     with pytest.raises(HotloopError, match=r"diverged.*Lower learning_rate"):
         hotloop.learn(env="CartPole-v1", learner=learner, learning_rate=1e30, loss="mse", out=tmp_path)
-    assert not list(tmp_path.iterdir())  # so the same command can be run again, mended
+    assert not list(tmp_path.glob("[!.]*"))  # so the same command can be run again, mended
 
 
 @pytest.mark.parametrize(
@@ -195,6 +232,9 @@ def test_divergence_stops_and_saves_no_broken_policy(learner, tmp_path):
         ({"env": "CartPole-v9"}, "`v0`, `v1`"),
         ({"env": "no_such_module:Maze-v0"}, "No module named"),
         ({"env": "BreakoutDeterministic-v4"}, "retired.*ALE/Breakout-v5"),
+        ({"cnn": "dqn2013"}, "Convolutions need images"),
+        ({"env": "gridworld", "cnn": "dqn2015"}, "10 × 10 image is too small"),
+        ({"env": "ALE/Pong-v5", "env_kwargs": {"skip": 1}}, "Its env_kwargs are repeat_action_probability"),
         ({"env": "a b"}, "Malformed"),
         ({"env_kwargs": {"gravty": 1}}, "gravty.*Check env and env_kwargs"),
         ({"device": "cuda:99"}, "cannot use the device 'cuda:99'.*--device cpu"),

@@ -14,7 +14,7 @@ from torch import nn
 import hotloop
 from hotloop.errors import HotloopError, UsageError
 from hotloop.train.encoders import encode
-from hotloop.train.environment import encoder_for
+from hotloop.train.envs.spaces import encoder_for
 from hotloop.train.policy import FORMAT, Policy, PolicyHeader
 from train import toy_envs
 
@@ -38,6 +38,23 @@ def test_plain_pytorch_chooses_the_same_actions(activation, module, tmp_path):
 
     assert actions == network(torch.from_numpy(observations)).argmax(1).tolist()
     assert len(set(actions)) > 1
+
+
+def test_plain_pytorch_chooses_the_same_actions_with_a_cnn(tmp_path):
+    convolutions = [{"channels": 8, "kernel": 4, "stride": 3, "pool": 2}, {"channels": 8, "kernel": 2}]
+    hotloop.learn(env="Spotlight-v0", cnn=convolutions, net_arch=[16], steps=600, learning_rate=3e-3, out=tmp_path)
+    network = nn.Sequential(
+        nn.Conv2d(3, 8, 4, stride=3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 8, 2), nn.ReLU(),
+        nn.Flatten(), nn.Linear(8 * 5 * 6, 16), nn.ReLU(), nn.Linear(16, 2),
+    )  # fmt: skip
+    network.load_state_dict(safetensors.torch.load_file(tmp_path / "policy.safetensors"))
+    env = toy_envs.Spotlight()
+    pictures, sides = zip(*((env.reset(seed=seed)[0], env.side) for seed in range(1000)), strict=True)
+
+    actions = list(map(hotloop.load(tmp_path).act, pictures))
+
+    assert actions == network(torch.from_numpy(np.array(pictures)).permute(0, 3, 1, 2) / 255).argmax(1).tolist()
+    assert actions == list(sides)
 
 
 shapes = st.lists(st.integers(1, 3), min_size=1, max_size=3).map(tuple)
@@ -65,10 +82,10 @@ def test_a_saved_policy_encodes_any_space_as_gymnasium_flattens_it(space, tmp_pa
     assert np.array_equal(encode(encoder, observation), features)
 
     header = PolicyHeader(FORMAT, "unused", encoder, (encoder.size, 50), "relu", first_action=0)
-    parameters = header.network.initial_parameters(np.random.default_rng(0))
-    [(weight, bias)] = header.network.layers(parameters)
+    weights = header.describe_network().initial_weights(0)
+    weight, bias = weights.values()
     path = tmp_path_factory.getbasetemp() / "any-space.safetensors"
-    Policy(header, parameters).save(path)
+    Policy(header, weights).save(path)
     assert hotloop.load(path).act(observation) == (weight @ features + bias).argmax()
 
 

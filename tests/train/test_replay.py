@@ -1,38 +1,98 @@
+"""The frame replay against a naive one, which keeps whole stacks in a list."""
+
+from collections import Counter
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hotloop.train.replay import Replay, empty_batch, fill_batch
+from hotloop.train.randomness import new_stream
+from hotloop.train.replay import Replay, ReplayShape, add_transition, begin_episode, fill_batch
 
-steps = st.tuples(st.integers(-5, 5), st.sampled_from(["goes on"] * 3 + ["terminated", "truncated", "both"]))
-
-
-@settings(max_examples=200, deadline=None, derandomize=True, database=None)
-@given(st.lists(steps, min_size=1, max_size=30), st.integers(1, 12), st.integers(1, 15), st.floats(0, 1))
-def test_batches_match_a_plain_list(history, capacity, n_steps, gamma):
-    """Across wrap-around, both kinds of episode end, and the write cursor."""
-    replay = Replay(capacity, feature_count=1)
-    for time, (reward, ending) in enumerate(history):
-        terminated, truncated = ending in ("terminated", "both"), ending in ("truncated", "both")
-        replay.add(np.array([time]), time % 3, reward, np.array([time + 0.5]), terminated, truncated)
-    stored = min(capacity, len(history))
-    batch = empty_batch(stored + 1, feature_count=1)
-    draws = np.append((np.arange(stored) + 0.5) / stored, np.nextafter(1, 0))
-
-    fill_batch(batch, replay.transitions, replay.added, draws, n_steps, gamma)
-
-    assert set(batch.observations[:, 0]) == set(range(len(history) - stored, len(history)))
-    for observation, next_observation, action, total, discount in zip(*batch, strict=True):
-        start = int(observation[0])
-        window = history[start : start + n_steps]
-        length = next((count for count, (_, ending) in enumerate(window, 1) if ending != "goes on"), len(window))
-        assert action == start % 3
-        assert next_observation[0] == start + length - 0.5
-        assert total == pytest.approx(sum(gamma**k * window[k][0] for k in range(length)), abs=1e-5)
-        bootstraps = window[length - 1][1] in ("goes on", "truncated")
-        assert discount == pytest.approx(gamma**length if bootstraps else 0, abs=1e-6)
+LANES = 3
+endings = st.sampled_from(["goes on"] * 5 + ["lost a life", "terminated", "truncated"])
+steps = st.tuples(st.integers(0, LANES - 1), st.integers(-5, 5), endings)
 
 
-def test_size_estimate_is_the_real_size():
-    assert sum(array.nbytes for array in Replay(7, 5).transitions) == 7 * Replay.bytes_per_transition(5)
+@dataclass
+class Transition:
+    lane: int
+    stack: list
+    reward: int
+    next_stack: list
+    ending: str
+
+
+def play(history, shape):
+    """Lanes step together, as environments do, except that each may sit some steps out. An action is its own number."""
+    replay, naive, frames = Replay(shape), [], iter(range(1, 10_000))
+
+    def pixels(stack):
+        return np.repeat(np.array(stack, np.float32), 2)
+
+    def restart(lane):
+        stacks[lane] = [next(frames) for _ in range(shape.stack)]
+        begin_episode(replay.ring, lane, pixels(stacks[lane]))
+
+    stacks = {}
+    for lane in range(LANES):
+        restart(lane)
+    for round_of_steps in history:
+        for lane, (presence, reward, ending) in enumerate(round_of_steps):
+            if presence or lane == 0:
+                next_stack = [*stacks[lane][1:], next(frames)]
+                terminated = ending in ("lost a life", "terminated")
+                add_transition(replay.ring, lane, len(naive), float(reward), pixels(next_stack), terminated)
+                naive.append(Transition(lane, stacks[lane], reward, next_stack, ending))
+                stacks[lane] = next_stack
+                if ending in ("goes on", "lost a life"):
+                    continue
+            elif ended := [each for each in naive if each.lane == lane and each.ending == "goes on"][-1:]:
+                ended[0].ending = "truncated" if ended[0].next_stack == stacks[lane] else "goes on"
+            restart(lane)
+    return replay, naive
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    history=st.lists(st.tuples(*[steps] * LANES), min_size=1, max_size=60),
+    capacity=st.integers(1, 80),
+    stack=st.sampled_from([1, 2, 4]),
+    n_steps=st.integers(1, 6),
+    gamma=st.floats(0, 1),
+)
+def test_batches_match_a_plain_list(history, capacity, stack, n_steps, gamma):
+    """Across wrap-around, both kinds of episode end, lost lives, several lanes and the write cursor."""
+    replay, naive = play(history, ReplayShape(capacity, LANES, 2 * stack, stack=stack))
+    batch = replay.empty_batch(15 * len(replay))
+
+    fill_batch(batch, replay.ring, new_stream(0), n_steps, gamma)
+
+    assert set(batch.actions) == set(range(len(naive) - len(replay), len(naive)))
+    assert len(replay) == min(capacity, len(naive)) or (stack > 1 and len(replay) >= capacity // (2 * stack))
+    rows = {int(action): row for row, action in enumerate(batch.actions)}
+    for number, row in rows.items():
+        window = [each for each in naive[number:] if each.lane == naive[number].lane][:n_steps]
+        window = window[: next((count for count, each in enumerate(window, 1) if each.ending != "goes on"), n_steps)]
+        assert batch.observations[row, ::2].tolist() == window[0].stack
+        assert batch.next_observations[row, 1::2].tolist() == window[-1].next_stack
+        assert batch.returns[row] == pytest.approx(
+            sum(gamma**k * each.reward for k, each in enumerate(window)), abs=1e-5
+        )
+        bootstraps = window[-1].ending in ("goes on", "truncated")
+        assert batch.discounts[row] == pytest.approx(gamma ** len(window) if bootstraps else 0, abs=1e-6)
+
+
+def test_draws_are_uniform():
+    replay, _ = play([[(0, 0, "goes on")] * LANES] * 25, ReplayShape(10, LANES, 2))
+    batch = replay.empty_batch(20_000)
+    fill_batch(batch, replay.ring, new_stream(0), 1, 1.0)
+    assert all(count == pytest.approx(2000, rel=0.1) for count in Counter(batch.actions.tolist()).values())
+
+
+def test_atari_frames_are_stored_once_as_bytes():
+    shape = ReplayShape(100_000, 4, 4 * 84 * 84, holds_bytes=True, stack=4)
+    assert sum(array.nbytes for array in Replay(shape).ring) == pytest.approx(shape.bytes, rel=1e-5)
+    assert shape.bytes < 1.08 * 100_000 * 84 * 84

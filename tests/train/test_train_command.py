@@ -37,7 +37,7 @@ def test_a_run_without_torch_is_repeated_by_its_saved_settings(tmp_path):
     assert result["updates"] > 0 and result["eval_return"] > 0
     assert result["steps_per_second"] == pytest.approx(2000 / result["seconds"])
     folder = tmp_path / "runs" / "cartpole-dqn-1"
-    assert sorted(os.listdir(folder)) == ["policy.safetensors", "result.json", "settings.toml"]
+    assert {"checkpoint.npz", "policy.safetensors", "result.json", "settings.toml"} <= set(os.listdir(folder))
 
     again = train(tmp_path, str(folder / "settings.toml"), "--out", "[bold]again")
     assert "[bold]again" in again.stdout
@@ -51,24 +51,29 @@ def test_a_run_without_torch_is_repeated_by_its_saved_settings(tmp_path):
 
 def test_two_runs_never_share_a_folder(tmp_path):
     winner, loser = RunFolder(tmp_path / "run"), RunFolder(tmp_path / "run")
-    winner.claim("seed = 1")
-    with pytest.raises(UsageError, match="already holds a run"):
-        loser.claim("seed = 2")
+    with winner.locked():
+        (winner.path / "settings.toml").touch()
+        with pytest.raises(UsageError, match="Another run is using"), RunFolder(winner.path, resume=True).locked():
+            pass
+    with pytest.raises(UsageError, match="already holds a run"), loser.locked():
+        pass
     numbered = [RunFolder(tmp_path / "run", numbered=True) for _ in range(2)]
     for folder in numbered:
-        folder.claim("")
+        with folder.locked():
+            pass
+    assert RunFolder(tmp_path / "run", numbered=True, resume=True).path.name == "run-2"
     assert [folder.path.name for folder in numbered] == ["run-1", "run-2"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "without", "message"),
     [
-        (["cartpole-dqn"], ["numba", "scipy"], "pip install numba scipy"),
+        (["cartpole-dqn"], ["numba", "filelock"], "pip install filelock numba"),
         (["cartpole-dqn", "--set", "learner=torch"], ["torch"], "pip install torch"),
         (["lunar-dqn"], ["Box2D"], 'pip install "gymnasium[box2d]"'),
         (["lunar-dqn", "--set", "batchsize=64"], [], "Did you mean batch_size?"),
         (["lunar-dqn", "--set", "env=LunarLander-v2"], [], "--set env=LunarLander-v3"),
-        (["missing.toml"], [], "The presets are: cartpole-dqn, lunar-dqn"),
+        (["missing.toml"], [], "The presets are: breakout-dqn, cartpole-dqn"),
         (["cartpole-dqn", "--json", "."], [], "Give --json a file"),
     ],
 )
@@ -81,7 +86,8 @@ def test_bad_input_gets_one_line_with_the_way_out(arguments, without, message, t
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_keeps_the_best_policy(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_and_sigterm_save_first(number, tmp_path):
     arguments = command("lunar-dqn", "--steps", "1e7", "--set", "eval_freq=1500", "--out", ".", "--json", "out.json")
     with subprocess.Popen(
         arguments, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
@@ -90,16 +96,18 @@ def test_ctrl_c_keeps_the_best_policy(tmp_path):
         try:
             while not (tmp_path / "policy.safetensors").exists() and process.poll() is None:
                 time.sleep(0.02)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
             output, _ = process.communicate(timeout=30)
         finally:
             process.kill()
-    assert process.returncode == 130, output
+    assert process.returncode == 128 + number, output
     assert "Interrupted" in output and "Traceback" not in output
     result = json.loads((tmp_path / "out.json").read_text())
     assert result["ended"] == "interrupted"
     assert result["best_step"] % 1500 == 0
     assert hotloop.load(tmp_path).act([0.0] * 8) in range(4)
+    assert "--resume" in output
+    assert hotloop.learn(out=tmp_path, resume=True, steps=1, final_eval_episodes=0).resumed_at == result["steps"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

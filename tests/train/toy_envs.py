@@ -96,6 +96,30 @@ class Faulty(gymnasium.Env):
         return observation, np.nan if fault == "reward" else 1.0, self.steps % 5 == 0, False, {}
 
 
+class Spotlight(gymnasium.Env):
+    """One step, which pays 1 for naming the brighter half of a noisy picture."""
+
+    observation_space = spaces.Box(0, 255, (40, 44, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        self.picture = self.np_random.integers(100, size=(40, 44, 3), dtype=np.uint8)
+        self.picture[:, 22 * self.side : 22 * self.side + 22] += 150
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, float(action == self.side), True, False, {}
+
+
+class Unrepeatable(Treadmill):
+    """Ignores its seed."""
+
+    def step(self, action):
+        return np.random.default_rng().random(2, np.float32), 1.0, False, False, {}
+
+
 class Wordy(gymnasium.Env):
     observation_space = spaces.Text(5)
     action_space = spaces.Discrete(2)
@@ -108,5 +132,5 @@ gymnasium.register(
     lambda: TimeLimitAsTermination(gymnasium.wrappers.TimeLimit(Treadmill(), 3)),
     disable_env_checker=True,
 )
-for env_class in (Echo, Lottery, Faulty, Wordy):
+for env_class in (Echo, Lottery, Faulty, Spotlight, Unrepeatable, Wordy):
     gymnasium.register(f"{env_class.__name__}-v0", env_class, disable_env_checker=True)

@@ -10,14 +10,17 @@ from hotloop.errors import HotloopError, UsageError
 from hotloop.text import printable
 
 if TYPE_CHECKING:
-    from hotloop.train.run import Result
-
-_INTERRUPTED_STATUS = 130
+    from hotloop.train.result import Result
 
 
 def train(
     preset: Annotated[
-        str, typer.Argument(metavar="PRESET_OR_TOML", help="cartpole-dqn, lunar-dqn, or a TOML file of settings.")
+        str,
+        typer.Argument(
+            metavar="PRESET_OR_TOML",
+            help="cartpole-dqn, cartpole-ppo, cartpole-vpg, lunar-dqn, lunar-ppo, gridworld-dqn, breakout-dqn, "
+            "or a TOML file of settings.",
+        ),
     ],
     assignments: Annotated[
         list[str] | None,
@@ -25,23 +28,28 @@ def train(
     ] = None,
     steps: Annotated[str | None, typer.Option(metavar="N", help="Environment steps to train for.")] = None,
     seed: Annotated[str | None, typer.Option(metavar="N", help="The same seed gives the same run. Default: 0.")] = None,
-    threads: Annotated[str | None, typer.Option(metavar="N", help="Threads for matrix products. Default: 1.")] = None,
+    threads: Annotated[str | None, typer.Option(metavar="N", help="Cores to use. Default: as many as help.")] = None,
     device: Annotated[str | None, typer.Option(metavar="D", help="auto, cpu, or a PyTorch device: cuda.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the policy goes. Default: a new folder in runs/.")
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in --out, or with this preset's latest in runs/.")
+    ] = False,
     json_path: Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
 ) -> None:
     """Train an agent and save its best policy."""
     from hotloop.train.packages import TRAINING_PACKAGES, require
     from hotloop.train.progress import open_display
+    from hotloop.train.resuming import settings_for
     from hotloop.train.run_folder import RunFolder
-    from hotloop.train.settings_file import parse_assignment, read_settings
+    from hotloop.train.settings_file import parse_assignment
 
     options = {"steps": steps, "seed": seed, "threads": threads, "device": device}
     given = [f"{name}={value}" for name, value in options.items() if value is not None]
-    settings = read_settings(preset, dict(map(parse_assignment, [*(assignments or []), *given])))
-    folder = RunFolder(Path("runs", Path(preset).stem), numbered=True) if out is None else RunFolder(out)
+    overrides = dict(map(parse_assignment, [*(assignments or []), *given]))
+    folder = RunFolder(out or Path("runs", Path(preset).stem), numbered=out is None, resume=resume)
+    settings = settings_for(folder, preset, overrides)
     require(TRAINING_PACKAGES, purpose="Training")
     if json_path is not None:
         _prepare_json_path(json_path)
@@ -49,6 +57,8 @@ def train(
     with open_display(settings.steps) as display:
         from hotloop.train.run import run_training
 
+        if resume and not folder.resumes:
+            display.tell("There is no run to resume yet, so a new one starts.")
         result = run_training(settings, folder, display)
 
     print(printable(_summary(result)))
@@ -57,8 +67,8 @@ def train(
             json_path.write_bytes(result.to_json())
         except OSError as error:
             raise HotloopError(f"Cannot write {json_path}: {error.strerror}. It is also in {folder.path}.") from None
-    if result.ended == "interrupted":
-        raise typer.Exit(_INTERRUPTED_STATUS)
+    if result.signal is not None:
+        raise typer.Exit(128 + result.signal)
 
 
 def _prepare_json_path(path: Path) -> None:
@@ -74,6 +84,7 @@ def _prepare_json_path(path: Path) -> None:
 
 def _summary(result: "Result") -> str:
     from hotloop.train.progress import format_return
+    from hotloop.train.run_folder import CHECKPOINT_FILE
 
     lines = [
         f"{'Interrupted' if result.ended == 'interrupted' else 'Trained'} on {result.env}: {result.steps:,} steps and "
@@ -87,5 +98,9 @@ def _summary(result: "Result") -> str:
             f"Return over {result.eval_episodes} fresh episodes: {format_return(result.eval_return)} "
             f"(standard deviation {format_return(result.eval_return_std)})."
         )
+    if result.eval_success_rate is not None:
+        lines.append(f"It succeeded in {result.eval_success_rate:.1%} of them.")
     lines.append(f"Saved the best policy, from step {result.best_step:,}: hotloop.load({result.out!r})")
+    if result.ended == "interrupted" and os.path.exists(Path(result.out or "", CHECKPOINT_FILE)):
+        lines.append("To go on, run the same command with --resume.")
     return "\n".join(lines)

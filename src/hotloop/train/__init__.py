@@ -1,5 +1,6 @@
 """Trainers that come close to the hardware's limit. The public surface is `hotloop.learn` and `hotloop.load`.
 
-`run` puts the parts together. `dqn` is the algorithm: it alternates a `collector`, which fills the `replay`, with one
-of the `learners`, which samples it.
+`run` carries out one run. `assembly` makes its parts, and `loop` plays an algorithm's rounds between evaluations, logs
+and checkpoints. An algorithm (`dqn` or `policy_gradient`) alternates the `collector`, which steps `envs` into a
+`replay`, with one of the `learners`.
 """

@@ -1,124 +1,112 @@
-"""DQN's driver: when to collect, update, move the target network and evaluate."""
+"""DQN's rounds: when to collect, update and move the target network. Each agent has a learner of its own."""
 
-import math
-import statistics
-from dataclasses import dataclass, field
-from time import perf_counter
+from collections.abc import Sequence
 
-import numpy as np
-
-from hotloop.errors import HotloopError
-from hotloop.train.collector import GymnasiumCollector
-from hotloop.train.environment import Environment
-from hotloop.train.evaluation import BestPolicy, play_episodes
-from hotloop.train.interrupt import Interrupt
+from hotloop.train.arrays import Arrays, prefixed
+from hotloop.train.checkpoint import Saved
+from hotloop.train.collector import Collector
 from hotloop.train.learners import DqnLearner
-from hotloop.train.progress import Display, Progress
+from hotloop.train.progress import Progress
 from hotloop.train.settings import DqnSettings
 
-_SECONDS_BETWEEN_REPORTS = 0.1
-# A long round is cut into calls of at most these sizes, so that Ctrl-C is answered soon.
-_STEPS_PER_CALL = 256
-_UPDATES_PER_CALL = 64
+_STEPS_PER_CALL = 256  # a longer round is cut up, so that Ctrl-C is answered soon
 
 
-def exploration_rate(settings: DqnSettings, step: int) -> float:
+def exploration_rate(settings: DqnSettings, step: int, episodes: int) -> float:
+    initial, final = settings.exploration_initial_eps, settings.exploration_final_eps
     if step < settings.learning_starts:
         return 1.0
-    decay_steps = settings.exploration_fraction * settings.steps
-    if step >= decay_steps:
-        return settings.exploration_final_eps
-    change = settings.exploration_final_eps - settings.exploration_initial_eps
-    return settings.exploration_initial_eps + change * step / decay_steps
+    if settings.exploration_decay < 1:
+        return max(final, initial * settings.exploration_decay**episodes)
+    if settings.exploration_episodes:
+        done, total = episodes, float(settings.exploration_episodes)
+    else:
+        done, total = step, settings.exploration_fraction * settings.steps
+    return final if done >= total else initial + (final - initial) * done / total
 
 
-def learning_rate(settings: DqnSettings, step: int) -> float:
-    if settings.learning_rate_schedule == "linear":
-        return settings.learning_rate * (1 - step / settings.steps)
-    return settings.learning_rate
-
-
-@dataclass
-class DqnDriver:
-    settings: DqnSettings
-    collector: GymnasiumCollector
-    learner: DqnLearner
-    evaluation_env: Environment
-    evaluation_seed: int
-    best: BestPolicy
-    display: Display
-    interrupt: Interrupt
-    progress: Progress = field(default_factory=Progress)
-
-    def train(self) -> None:
-        settings, progress = self.settings, self.progress
-        updates_per_round = settings.train_freq if settings.gradient_steps == -1 else settings.gradient_steps
-        next_report_time = perf_counter() + _SECONDS_BETWEEN_REPORTS
-
-        while progress.steps < settings.steps and not self.interrupt.requested:
-            start_time = perf_counter()
-            steps_before = progress.steps
-            steps_to_round = settings.train_freq - steps_before % settings.train_freq
-            steps = min(steps_to_round, settings.steps - steps_before, _STEPS_PER_CALL)
-            self.collector.collect(steps, exploration_rate(settings, steps_before))
-            progress.steps += steps
-            collected_time = perf_counter()
-
-            for _ in range(_multiples_passed(settings.target_update_interval, steps_before, progress.steps)):
-                self.learner.update_target()
-            if steps == steps_to_round and progress.steps > settings.learning_starts:
-                self._update(updates_per_round, learning_rate(settings, steps_before))
-            updated_time = perf_counter()
-            progress.collect_seconds += collected_time - start_time
-            progress.update_seconds += updated_time - collected_time
-
-            if progress.steps < settings.steps:
-                if settings.eval_freq and _multiples_passed(settings.eval_freq, steps_before, progress.steps):
-                    self._evaluate()
-                if updated_time >= next_report_time:
-                    self._report()
-                    next_report_time = updated_time + _SECONDS_BETWEEN_REPORTS
-
-        self._evaluate()
-        self._report()
-
-    def _update(self, updates: int, rate: float) -> None:
-        while updates and not self.interrupt.requested:
-            count = min(updates, _UPDATES_PER_CALL)
-            self.learner.update(count, rate)
-            self.progress.updates += count
-            updates -= count
-
-    def _evaluate(self) -> None:
-        """Offer the current policy as the best. Every candidate plays the same episodes, so that luck cancels out."""
-        parameters = self.learner.parameters()
-        if not np.isfinite(parameters).all():
-            raise self._diverged()
-        self._check_loss()
-        episodes = self.settings.n_eval_episodes if self.settings.eval_freq else 0
-        returns = play_episodes(
-            self.evaluation_env, self.learner.best_action, episodes, self.evaluation_seed, self.interrupt
+class Dqn:
+    def __init__(
+        self,
+        settings: DqnSettings,
+        collector: Collector,
+        learners: Sequence[DqnLearner],
+        progress: Progress,
+        cores: int,
+    ) -> None:
+        self.actors = [learner.model for learner in learners]
+        self._settings, self._collector, self._learners, self._progress = settings, collector, learners, progress
+        self._helpers = cores - 1
+        self._counts_episodes = bool(
+            settings.target_update_episodes or settings.exploration_episodes or settings.exploration_decay < 1
         )
-        self.best.offer(parameters, self.progress.steps, returns)
+        self._updates_per_round = settings.gradient_steps
+        if settings.gradient_steps == -1:
+            self._updates_per_round = settings.train_freq * settings.n_envs
+        self._learning_rate = settings.learning_rate
+        self._reported_updates = progress.updates
 
-    def _report(self) -> None:
-        self._check_loss()
-        self.progress.episodes = self.collector.episodes
-        self.progress.best_return = self.best.mean_return
-        if self.collector.recent_returns:
-            self.progress.recent_return = statistics.fmean(self.collector.recent_returns)
-        self.display.show(self.progress)
+    def run_round(self, helped: bool) -> None:
+        settings, progress, collector = self._settings, self._progress, self._collector
+        before, lanes = progress.steps, settings.n_envs
+        episodes = collector.episodes if self._counts_episodes else 0
+        steps_to_round = settings.train_freq - before // lanes % settings.train_freq
+        steps = min(steps_to_round, -((before - settings.steps) // lanes), _STEPS_PER_CALL)
+        after = before + steps * lanes
+        rate = exploration_rate(settings, before, episodes)
+        self._learning_rate = settings.learning_rate * settings.learning_rate_share(before)
+        if not settings.target_update_episodes:
+            self._move_targets(settings.target_update_interval, before, after)
 
-    def _check_loss(self) -> None:
-        if not math.isfinite(self.learner.take_loss()):
-            raise self._diverged()
+        if steps < steps_to_round or after <= settings.learning_starts:
+            collector.collect(steps, rate)
+        elif collector.is_compiled or before == 0:  # nothing is worth overlapping, or there is nothing to sample yet
+            collector.collect(steps, rate)
+            self.start(False)
+            self.finish()
+        else:
+            if steps > 1:
+                collector.collect(steps - 1, rate)
+            collector.collect_during(self, rate, helped)
 
-    def _diverged(self) -> HotloopError:
-        return HotloopError(
-            f"Training diverged: the loss or the weights were NaN or infinite by step {self.progress.steps:,}. "
-            "Lower learning_rate, or scale the rewards and observations down."
-        )
+        progress.steps = after
+        if settings.target_update_episodes:
+            self._move_targets(settings.target_update_episodes, episodes, collector.episodes)
 
+    def start(self, helped: bool) -> None:
+        for agent, learner in enumerate(self._learners):
+            learner.start_updates(self._updates_per_round, self._learning_rate, helped and agent < self._helpers)
+        self._progress.updates += self._updates_per_round * len(self._learners)
 
-def _multiples_passed(interval: int, before: int, after: int) -> int:
-    return after // interval - before // interval
+    def finish(self) -> None:
+        for learner in reversed(self._learners):  # the last ones have no helper
+            learner.finish_updates()
+
+    def take_metrics(self) -> dict[str, float]:
+        progress = self._progress
+        metrics = {
+            "rollout/exploration_rate": exploration_rate(self._settings, progress.steps, self._collector.episodes),
+            "train/learning_rate": self._learning_rate,
+        }
+        if updates := progress.updates - self._reported_updates:
+            metrics["train/loss"] = sum(learner.take_loss() for learner in self._learners) / updates
+        self._reported_updates = progress.updates
+        return metrics
+
+    def state(self) -> Arrays:
+        states = (prefixed(str(agent), learner.state()) for agent, learner in enumerate(self._learners))
+        return {name: array for state in states for name, array in state.items()}
+
+    def restore(self, saved: Saved) -> None:
+        for agent, learner in enumerate(self._learners):
+            learner.restore(saved.under(str(agent)))
+        self._reported_updates = self._progress.updates
+
+    def close(self) -> None:
+        for learner in self._learners:
+            learner.close()
+
+    def _move_targets(self, interval: int, before: int, after: int) -> None:
+        for _ in range(after // interval - before // interval):
+            for learner in self._learners:
+                learner.update_target()

@@ -3,13 +3,14 @@
 Encoders are plain data, so that a policy file can hold one and act without Gymnasium.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from hotloop.errors import HotloopError
-from hotloop.train.arrays import Floats
+from hotloop.train.arrays import Floats, Observations
 from hotloop.train.settings import PositiveCount
 
 
@@ -72,7 +73,33 @@ class DictEncoder(Struct, frozen=True, tag="dict"):
 Encoder = BoxEncoder | DiscreteEncoder | MultiDiscreteEncoder | TupleEncoder | DictEncoder
 
 
-def encode(encoder: Encoder, observation: Any) -> Floats:
+class ImageEncoder(Struct, frozen=True, tag="image"):
+    """Puts the channels first. Bytes stay bytes, which the network divides by 255."""
+
+    shape: tuple[PositiveCount, PositiveCount, PositiveCount]
+    """Channels, height and width."""
+    channels_last: bool = False
+    is_bytes: bool = True
+    atari_frames: bool = False
+    """The channels are the latest frames of an ALE game, grey and shrunk."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def encode(self, observation: Any) -> Observations:
+        image = np.atleast_3d(np.asarray(observation, np.uint8 if self.is_bytes else np.float32))
+        image = image.transpose(2, 0, 1) if self.channels_last else image
+        if image.shape != self.shape:
+            raise ValueError(f"its channels, height and width are {image.shape}, not {self.shape}")
+        return image.flatten()
+
+
+def holds_bytes(encoder: Encoder | ImageEncoder) -> bool:
+    return isinstance(encoder, ImageEncoder) and encoder.is_bytes
+
+
+def encode(encoder: Encoder | ImageEncoder, observation: Any) -> Observations:
     try:
         return encoder.encode(observation)
     except (ValueError, TypeError, LookupError) as error:

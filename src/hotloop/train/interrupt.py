@@ -1,4 +1,4 @@
-"""Turn Ctrl-C into a request that the trainer answers between steps."""
+"""Turn Ctrl-C and SIGTERM into a request that the trainer answers between rounds."""
 
 import signal
 import threading
@@ -6,30 +6,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+_DEFAULT_HANDLERS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+
 
 @dataclass
 class Interrupt:
-    requested: bool = False
+    requested: int = 0
+    """The signal's number."""
 
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Interrupt]:
     """A `KeyboardInterrupt` could land in a physics engine's callback, or half-way through a transition.
 
-    A second Ctrl-C raises it all the same, in case the environment hangs. A program's own handler is left alone.
+    A second Ctrl-C raises it all the same, in case the environment hangs. A program's own handlers are left alone.
     """
     interrupt = Interrupt()
     on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield interrupt
-        return
+    taken = [
+        each for each, handler in _DEFAULT_HANDLERS.items() if on_main_thread and signal.getsignal(each) is handler
+    ]
 
-    def request(*_: object) -> None:
-        interrupt.requested = True
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    def request(number: int, _: object) -> None:
+        interrupt.requested = number
+        if number == signal.SIGINT:  # schedulers often send SIGTERM twice, and follow it with SIGKILL anyway
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    signal.signal(signal.SIGINT, request)
+    for number in taken:
+        signal.signal(number, request)
     try:
         yield interrupt
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number in taken:
+            signal.signal(number, _DEFAULT_HANDLERS[number])

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numba.extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, so that they can be detected.
+# Without Numba's runtime, compiled code cannot allocate, and its array views cost no reference counting.
 _OPTIONS: dict[str, Any] = {
+    "_nrt": False,
     "fastmath": {"contract", "reassoc", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -22,7 +23,7 @@ _OPTIONS: dict[str, Any] = {
 _NUMBA_CONFIG: Any = numba.config
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, nogil: bool = False) -> Function:
     """Compiled code that Python calls. It is cached on disk, together with everything that it calls."""
     folder = _cache_folder()
     users_folder, _NUMBA_CONFIG.CACHE_DIR = (
@@ -30,14 +31,19 @@ def kernel(function: Function) -> Function:
         str(folder),
     )  # read once, as the function is wrapped
     try:
-        return cast(Function, numba.njit(cache=folder is not None, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=folder is not None, nogil=nogil, **_OPTIONS)(function))
     finally:
         _NUMBA_CONFIG.CACHE_DIR = users_folder
 
 
+def concurrent_kernel(function: Function) -> Function:
+    """A kernel that lets other threads run meanwhile."""
+    return kernel(function, nogil=True)
+
+
 def subroutine(function: Function) -> Function:
-    """Compiled code that only compiled code calls. Having no Python wrapper, it compiles sooner."""
-    return numba.extending.register_jitable(**_OPTIONS)(function)
+    """Compiled code that only compiled code may call. Having no Python wrapper, it compiles sooner."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def specialised(compiled: Function, *example_arguments: Any) -> Function:

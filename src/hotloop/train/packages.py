@@ -6,10 +6,12 @@ from importlib.util import find_spec
 from hotloop.errors import UsageError
 
 POLICY_PACKAGES = ("numpy", "safetensors")
-TRAINING_PACKAGES = ("gymnasium", "numba", "numpy", "safetensors", "scipy", "threadpoolctl")
+TRAINING_PACKAGES = ("filelock", "gymnasium", "numba", "numpy", "safetensors", "threadpoolctl")
 
 
 def require(packages: Iterable[str], purpose: str) -> None:
     missing = [package for package in packages if find_spec(package) is None]
     if missing:
-        raise UsageError(f"{purpose} needs packages that are not installed. Run: pip install {' '.join(missing)}")
+        raise UsageError(
+            f"{purpose} needs packages that are not installed. Run: pip install {' '.join(missing).replace('_', '-')}"
+        )

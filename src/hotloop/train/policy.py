@@ -1,104 +1,155 @@
-"""A trained policy and its file: safetensors named as in an `nn.Sequential`, with a JSON header."""
+"""A trained policy: its description, its weights, and a forward pass that needs only NumPy."""
 
 import os
-from itertools import pairwise
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import safetensors
 import safetensors.numpy
+from numpy.lib.stride_tricks import sliding_window_view
 
-from hotloop.errors import UsageError
-from hotloop.train.arrays import Floats
-from hotloop.train.encoders import Encoder, encode
-from hotloop.train.network import Network
+from hotloop.errors import HotloopError
+from hotloop.train.arrays import Arrays, Floats, Observations, under
+from hotloop.train.atari_frames import FrameStack
+from hotloop.train.encoders import Encoder, ImageEncoder, encode, holds_bytes
+from hotloop.train.network import Layer, Network
 from hotloop.train.run_folder import POLICY_FILE, write_atomically
-from hotloop.train.settings import Activation, PositiveCount
+from hotloop.train.settings import Activation, Convolution, Fraction, PositiveCount
 
 FORMAT = 1
+_SCREEN_WIDTH = 160
 
 
-class _Versioned(msgspec.Struct, frozen=True):
+class Versioned(msgspec.Struct, frozen=True):
     format: int
 
 
-class PolicyHeader(_Versioned, frozen=True):
+class PolicyHeader(Versioned, frozen=True):
     env: str
-    observation: Encoder
-    widths: Annotated[tuple[PositiveCount, ...], msgspec.Meta(min_length=2)]
+    observation: Encoder | ImageEncoder
+    widths: Annotated[tuple[PositiveCount, ...], msgspec.Meta(min_length=2, max_length=10_000)]
+    """The observation's size, each hidden layer's, and the output's."""
     activation: Activation
     first_action: int
     """The action that output 0 stands for."""
+    env_kwargs: dict[str, Any] = {}
+    convolutions: Annotated[tuple[Convolution, ...], msgspec.Meta(max_length=10_000)] = ()
+    dropout: Fraction = 0.0
+    network: str | None = None
+    """The name of the user's own network, which stands in for the layers."""
+    agents: Annotated[int, msgspec.Meta(ge=1, le=2**20)] = 1
+    by_agent: bool = False
+    """Observations and actions are dictionaries by agent, and each tensor's name starts with its agent's."""
+    joint_actions: bool = False
+    eval_eps: Fraction = 0.0
 
-    @property
-    def network(self) -> Network:
-        return Network(self.widths, self.activation)
+    def describe_network(self, factory: Callable[..., Any] | None = None) -> Network:
+        encoder, (size, *hidden, outputs) = self.observation, self.widths
+        shape = encoder.shape if isinstance(encoder, ImageEncoder) else (size,)
+        return Network(
+            shape,
+            tuple(hidden),
+            outputs,
+            self.activation,
+            self.convolutions,
+            self.dropout,
+            holds_bytes(encoder),
+            factory,
+        )
+
+
+def agent_name(agent: int) -> str:
+    return f"agent_{agent}"
 
 
 class Policy:
-    """Plays the action with the highest output. It needs only NumPy."""
+    """Plays the action with the highest output."""
 
-    def __init__(self, header: PolicyHeader, parameters: Floats) -> None:
-        self._header = header
-        self._layers = header.network.layers(parameters)
+    def __init__(self, header: PolicyHeader, weights: Arrays, factory: Callable[..., Any] | None = None) -> None:
+        self._header, self._weights = header, weights
+        network = header.describe_network(factory)
+        names = map(agent_name, range(header.agents))
+        each_agents = [under(name, weights) for name in names] if header.by_agent else [weights]
+        self._passes = [(_numpy_pass if factory is None else _torch_pass)(network, each) for each in each_agents]
+        self._takes_screens = isinstance(header.observation, ImageEncoder) and header.observation.atari_frames
+        self._frames = FrameStack()
 
     def __repr__(self) -> str:
-        return f"<Policy for {self._header.env}: {'-'.join(map(str, self._header.widths))} {self._header.activation}>"
+        header = self._header
+        layers = [*(f"conv{each.channels}" for each in header.convolutions), *map(str, header.widths[1:])]
+        return f"<Policy for {header.env}: {header.network or '-'.join([str(header.widths[0]), *layers])}>"
 
-    def act(self, observation: Any) -> int:
-        """The action for one observation, just as the environment gave it."""
-        values = encode(self._header.observation, observation)
-        for weight, bias in self._layers[:-1]:
-            values = weight.dot(values) + bias
-            values = np.tanh(values) if self._header.activation == "tanh" else np.maximum(values, 0)
-        weight, bias = self._layers[-1]
-        return int((weight.dot(values) + bias).argmax()) + self._header.first_action
+    def act(self, observation: Any) -> Any:
+        """The action for one observation, just as the environment gave it. For several agents, both are by agent."""
+        header = self._header
+        if header.by_agent:
+            names = list(map(agent_name, range(header.agents)))
+            if not isinstance(observation, Mapping) or not set(observation) <= set(names):
+                raise HotloopError(f"This policy takes a dictionary of observations by agent: {', '.join(names)}.")
+            return {name: self._act_as(names.index(name), each) for name, each in observation.items()}
+        if self._takes_screens and np.shape(observation)[1:] in ((_SCREEN_WIDTH,), (_SCREEN_WIDTH, 3)):
+            observation = self._frames.push(np.asarray(observation))
+        return self._act_as(0, observation)
 
-    def state_dict(self) -> dict[str, Floats]:
-        """Copies of the weights, named as in an `nn.Sequential` that alternates `Linear` and the activation."""
-        return {
-            f"{2 * index}.{name}": tensor.copy()
-            for index, layer in enumerate(self._layers)
-            for name, tensor in zip(("weight", "bias"), layer, strict=True)
-        }
+    def state_dict(self) -> Arrays:
+        """Copies of the weights, named as in PyTorch."""
+        return {name: array.copy() for name, array in self._weights.items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a policy file, replacing any that is there."""
         metadata = {"hotloop": msgspec.json.encode(self._header).decode()}
-        write_atomically(_policy_file(Path(path)), safetensors.numpy.save(self.state_dict(), metadata))
+        write_atomically(policy_file(Path(path)), safetensors.numpy.save(self._weights, metadata))
+
+    def _act_as(self, agent: int, observation: Any) -> int:
+        header = self._header
+        action = int(self._passes[agent](encode(header.observation, observation)).argmax())
+        if header.joint_actions:
+            moves = round(header.widths[-1] ** (1 / header.agents))
+            action = action // moves ** (header.agents - 1 - agent) % moves
+        return action + header.first_action
 
 
-def read_policy(path: Path) -> Policy:
-    path = _policy_file(path)
-    if not os.path.isfile(path):
-        raise UsageError(f"There is no policy at {path}. Name the folder that `hotloop train` wrote.")
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            header = _parse_header((file.metadata() or {}).get("hotloop"), path)
-            tensors = []
-            for index, (inputs, outputs) in enumerate(pairwise(header.widths)):
-                weight, bias = file.get_tensor(f"{2 * index}.weight"), file.get_tensor(f"{2 * index}.bias")
-                if weight.shape != (outputs, inputs) or bias.shape != (outputs,):
-                    raise ValueError(f"layer {2 * index} has the wrong shape")
-                tensors += [weight.ravel(), bias]
-    except (safetensors.SafetensorError, OSError, ValueError, TypeError, msgspec.DecodeError) as error:
-        raise UsageError(f"Cannot read the policy {path}: {error}. Copy it again, or train again.") from None
-    return Policy(header, np.concatenate(tensors, dtype=np.float32))
-
-
-def _policy_file(path: Path) -> Path:
+def policy_file(path: Path) -> Path:
     return path / POLICY_FILE if os.path.isdir(path) else path
 
 
-def _parse_header(text: str | None, path: Path) -> PolicyHeader:
-    if text is None:
-        raise UsageError(f"{path} was not written by hotloop. Name the folder that `hotloop train` wrote.")
-    version = msgspec.json.decode(text, type=_Versioned).format
-    if version > FORMAT:
-        raise UsageError(f"{path} has policy format {version}, and this hotloop reads up to {FORMAT}. Upgrade hotloop.")
-    header = msgspec.json.decode(text, type=PolicyHeader)
-    if header.observation.size != header.widths[0]:
-        raise ValueError("its observation does not fit its first layer")
-    return header
+def _numpy_pass(network: Network, weights: Arrays) -> Callable[[Observations], Floats]:
+    layers = [(layer, weights[f"{layer.name}.weight"], weights[f"{layer.name}.bias"]) for layer in network.layers]
+
+    def run(values: Observations) -> Floats:
+        if network.takes_bytes:
+            values = values * np.float32(1 / 255)
+        for layer, weight, bias in layers:
+            values = weight.dot(values) + bias if layer.is_dense else _convolve(layer, weight, bias, values)
+            if layer.activation != "none":
+                values = np.tanh(values) if layer.activation == "tanh" else np.maximum(values, 0)
+        return values
+
+    return run
+
+
+def _convolve(layer: Layer, weight: Floats, bias: Floats, values: Floats) -> Floats:
+    """It also pools, as that commutes with the ReLU."""
+    channels, height, width = layer.output_shape
+    patches = sliding_window_view(values.reshape(layer.input_shape), layer.kernel, (1, 2))
+    patches = patches[:, :: layer.stride, :: layer.stride][:, : height * layer.pool, : width * layer.pool]
+    sums = np.tensordot(weight, patches, ([1, 2, 3], [0, 3, 4])) + bias[:, None, None]
+    return np.ravel(sums.reshape(channels, height, layer.pool, width, layer.pool).max((2, 4)))
+
+
+def _torch_pass(network: Network, weights: Arrays) -> Callable[[Observations], Floats]:
+    import torch
+
+    from hotloop.train.learners.torch.modules import as_inputs, build_module, write_weights
+
+    with torch.random.fork_rng([]):
+        module = build_module(network).eval()
+    write_weights(module, weights)
+
+    def run(values: Observations) -> Floats:
+        with torch.no_grad():
+            return np.asarray(module(as_inputs(network, torch.from_numpy(values)))[0])
+
+    return run

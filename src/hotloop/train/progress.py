@@ -4,26 +4,24 @@ import sys
 import time
 from dataclasses import dataclass
 
+from hotloop.text import printable
+
 _SECONDS_BETWEEN_LINES = 10.0
 
 
 @dataclass
 class Progress:
-    """A driver's running totals."""
+    """A run's running totals."""
 
     steps: int = 0
     updates: int = 0
-    episodes: int = 0
-    collect_seconds: float = 0.0
-    update_seconds: float = 0.0
+    evaluated_step: int = 0
+    seconds: float = 0.0
+    """Spent in rounds: no start-up, compiling, evaluation or saving."""
     recent_return: float | None = None
     """The mean of the last 100 training episodes, exploration included."""
     best_return: float | None = None
     """The best evaluation so far."""
-
-    @property
-    def seconds(self) -> float:
-        return self.collect_seconds + self.update_seconds
 
     @property
     def steps_per_second(self) -> float:
@@ -42,6 +40,9 @@ class Display:
     def announce(self, activity: str) -> None:
         """Name something slow that is not training."""
 
+    def tell(self, notice: str) -> None:
+        """Say something that should stay on the screen."""
+
     def show(self, progress: Progress) -> None:
         """Called about ten times a second."""
 
@@ -51,8 +52,11 @@ class _Lines(Display):
         self._total_steps = total_steps
         self._last_line_time = float("-inf")
 
+    def tell(self, notice: str) -> None:
+        print(printable(notice), file=sys.stderr)
+
     def show(self, progress: Progress) -> None:
-        if time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES or progress.steps == self._total_steps:
+        if time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES or progress.steps >= self._total_steps:
             self._last_line_time = time.monotonic()
             print(f"step {progress.steps:,} of {self._total_steps:,}  {_figures(progress)}", file=sys.stderr)
 
@@ -83,6 +87,9 @@ class _Bar(Display):
 
     def announce(self, activity: str) -> None:
         self._bar.update(self._task, description=activity, refresh=True)
+
+    def tell(self, notice: str) -> None:
+        self._bar.console.print(printable(notice), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def show(self, progress: Progress) -> None:
         self._bar.update(self._task, completed=progress.steps, description=_figures(progress), refresh=True)

@@ -1,96 +1,197 @@
-"""A ring of transitions, and the compiled sampling that both learners share."""
+"""A ring of transitions that stores each frame once. It is DQN's replay, and a policy gradient's rollout.
+
+An observation is a stack of frames, of which each step brings one that is new. Outside Atari the stack is one deep.
+Transitions come from several lanes (copies of the environment) in any order, and point at their frames.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.train.arrays import Doubles, Flags, Floats, Integers
-from hotloop.train.jit import kernel
+from hotloop.train.arrays import Arrays, Flags, Floats, Integers, Observations
+from hotloop.train.checkpoint import Saved
+from hotloop.train.jit import kernel, subroutine
+from hotloop.train.randomness import Stream, below
+
+NONE = -1
+_ADDED, _OLDEST, _FRAMES_ADDED = range(3)
 
 
-class Transitions(NamedTuple):
-    observations: Floats
-    next_observations: Floats
-    """After an episode's last step, its true last observation and not the next episode's first."""
+class Ring(NamedTuple):
+    frames: Observations
+    last_users: Integers
+    """For each frame, one more than the number of the last transition that points at it."""
+    frame_rows: Integers
+    """For each transition, its observation's frames and then the next observation's new one."""
     actions: Integers
     rewards: Floats
     terminated: Flags
-    episode_ended: Flags
+    successors: Integers
+    """The row of the same lane's next transition, or NONE after the end of an episode and after the newest."""
+    lane_frames: Integers
+    lane_newest: Integers
+    """The number of each lane's newest transition, or NONE if the next one will not continue it."""
+    counts: Integers
 
 
 class Batch(NamedTuple):
     """The TD target of a row is `returns + discounts * value(next_observations)`."""
 
-    observations: Floats
-    next_observations: Floats
+    observations: Observations
+    next_observations: Observations
     actions: Integers
     returns: Floats
     discounts: Floats
 
 
+class ReplayShape(NamedTuple):
+    capacity: int
+    lanes: int
+    observation_size: int
+    holds_bytes: bool = False
+    stack: int = 1
+    keeps_all: bool = False
+    """Have frames for `capacity` transitions however short the episodes, as a stack of one always does."""
+
+    @property
+    def frame_count(self) -> int:
+        """An episode's start takes a whole stack. If the spare frames run out, the oldest transitions go early."""
+        spare = self.capacity * self.stack if self.keeps_all or self.stack == 1 else self.capacity // 16
+        return self.capacity + spare + self.lanes * (self.stack + 1) ** 2
+
+    @property
+    def bytes(self) -> int:
+        frame_bytes = self.observation_size // self.stack * (1 if self.holds_bytes else 4)
+        return self.frame_count * (frame_bytes + 8) + self.capacity * (8 * self.stack + 29)
+
+
 class Replay:
-    def __init__(self, capacity: int, feature_count: int) -> None:
-        self.capacity = capacity
-        self.added = 0
-        self.transitions = Transitions(
-            observations=np.zeros((capacity, feature_count), np.float32),
-            next_observations=np.zeros((capacity, feature_count), np.float32),
-            actions=np.zeros(capacity, np.int64),
-            rewards=np.zeros(capacity, np.float32),
-            terminated=np.zeros(capacity, np.bool_),
-            episode_ended=np.zeros(capacity, np.bool_),
+    def __init__(self, shape: ReplayShape) -> None:
+        self.shape = shape
+        dtype = np.uint8 if shape.holds_bytes else np.float32
+        self.ring = Ring(
+            frames=np.zeros((shape.frame_count, shape.observation_size // shape.stack), dtype),
+            last_users=np.zeros(shape.frame_count, np.int64),
+            frame_rows=np.zeros((shape.capacity, shape.stack + 1), np.int64),
+            actions=np.zeros(shape.capacity, np.int64),
+            rewards=np.zeros(shape.capacity, np.float32),
+            terminated=np.zeros(shape.capacity, np.bool_),
+            successors=np.zeros(shape.capacity, np.int64),
+            lane_frames=np.zeros((shape.lanes, shape.stack), np.int64),
+            lane_newest=np.full(shape.lanes, NONE, np.int64),
+            counts=np.zeros(3, np.int64),
         )
 
-    @staticmethod
-    def bytes_per_transition(feature_count: int) -> int:
-        return 2 * 4 * feature_count + 8 + 4 + 1 + 1
+    def __len__(self) -> int:
+        return int(self.ring.counts[_ADDED] - self.ring.counts[_OLDEST])
 
-    def add(
-        self, features: Floats, action: int, reward: float, next_features: Floats, terminated: bool, truncated: bool
-    ) -> None:
-        transitions, row = self.transitions, self.added % self.capacity
-        transitions.observations[row] = features
-        transitions.next_observations[row] = next_features
-        transitions.actions[row] = action
-        transitions.rewards[row] = reward
-        transitions.terminated[row] = terminated
-        transitions.episode_ended[row] = terminated or truncated
-        self.added += 1
+    def empty_observations(self, rows: int) -> Observations:
+        return np.zeros((rows, self.shape.observation_size), self.ring.frames.dtype)
 
+    def empty_batch(self, rows: int) -> Batch:
+        observations, next_observations = self.empty_observations(rows), self.empty_observations(rows)
+        returns, discounts = np.zeros((2, rows), np.float32)
+        return Batch(observations, next_observations, np.zeros(rows, np.int64), returns, discounts)
 
-def empty_batch(batch_size: int, feature_count: int) -> Batch:
-    return Batch(
-        observations=np.zeros((batch_size, feature_count), np.float32),
-        next_observations=np.zeros((batch_size, feature_count), np.float32),
-        actions=np.zeros(batch_size, np.int64),
-        returns=np.zeros(batch_size, np.float32),
-        discounts=np.zeros(batch_size, np.float32),
-    )
+    def state(self) -> Arrays:
+        """Only the rows that have been written."""
+        added, _, frames_added = self.ring.counts
+        filled = dict.fromkeys(["frames", "last_users"], frames_added)
+        filled |= dict.fromkeys(["frame_rows", "actions", "rewards", "terminated", "successors"], added)
+        return {name: array[: filled.get(name)] for name, array in self.ring._asdict().items()}
+
+    def restore(self, saved: Saved) -> None:
+        saved.fill({"counts": self.ring.counts})
+        saved.require(0 <= len(self) <= self.shape.capacity and self.ring.counts.min() >= 0)
+        state = self.state()
+        saved.fill(state)
+        # Compiled code checks no index.
+        saved.require_within(state["frame_rows"], 0, self.shape.frame_count)
+        saved.require_within(state["lane_frames"], 0, self.shape.frame_count)
+        saved.require_within(state["successors"], NONE, self.shape.capacity)
+        saved.require_within(state["last_users"], 0, self.ring.counts[_ADDED] + 1)
 
 
 @kernel
-def fill_batch(batch: Batch, transitions: Transitions, added: int, draws: Doubles, n_steps: int, gamma: float) -> None:
-    """Fill each row of `batch` from the transition that its draw, in [0, 1), points at.
+def begin_episode(ring: Ring, lane: int, observation: Observations) -> None:
+    stack, frame_size = ring.lane_frames.shape[1], ring.frames.shape[1]
+    for depth in range(stack):
+        ring.lane_frames[lane, depth] = _add_frame(ring, observation[depth * frame_size :])
+    ring.lane_newest[lane] = NONE
+
+
+@kernel
+def add_transition(
+    ring: Ring, lane: int, action: int, reward: float, next_observation: Observations, terminated: bool
+) -> None:
+    """After a lost life `terminated` is set, and the lane's frames go on without a new `begin_episode`."""
+    capacity, stack, frame_size = ring.actions.size, ring.lane_frames.shape[1], ring.frames.shape[1]
+    number = ring.counts[_ADDED]
+    row = number % capacity
+    ring.frame_rows[row, stack] = _add_frame(ring, next_observation[(stack - 1) * frame_size :])
+    for depth in range(stack):
+        ring.frame_rows[row, depth] = ring.lane_frames[lane, depth]
+    for depth in range(stack):
+        ring.lane_frames[lane, depth] = ring.frame_rows[row, depth + 1]
+    for depth in range(stack + 1):
+        ring.last_users[ring.frame_rows[row, depth]] = number + 1
+    ring.actions[row], ring.rewards[row], ring.terminated[row] = action, reward, terminated
+    ring.successors[row] = NONE
+
+    ring.counts[_ADDED] = number + 1
+    ring.counts[_OLDEST] = max(ring.counts[_OLDEST], number + 1 - capacity)
+    if ring.lane_newest[lane] >= ring.counts[_OLDEST]:
+        ring.successors[ring.lane_newest[lane] % capacity] = row
+    ring.lane_newest[lane] = NONE if terminated else number
+
+
+@subroutine
+def _add_frame(ring: Ring, values: Observations) -> int:
+    row = ring.counts[_FRAMES_ADDED] % ring.frames.shape[0]
+    ring.counts[_FRAMES_ADDED] += 1
+    ring.counts[_OLDEST] = max(ring.counts[_OLDEST], ring.last_users[row])
+    frame = ring.frames[row]
+    for index in range(frame.size):
+        frame[index] = values[index]
+    return int(row)
+
+
+@subroutine
+def copy_observation(ring: Ring, row: int, is_next: bool | np.bool_, destination: Observations) -> None:
+    """After an episode's last step, the next observation is its true last one and not the next episode's first."""
+    frame_size = ring.frames.shape[1]
+    for depth in range(ring.lane_frames.shape[1]):
+        frame, part = ring.frames[ring.frame_rows[row, depth + is_next]], destination[depth * frame_size :]
+        for index in range(frame_size):
+            part[index] = frame[index]
+
+
+@kernel
+def copy_observations(ring: Ring, rows: Integers, is_next: bool, destination: Observations) -> None:
+    for index in range(rows.size):
+        copy_observation(ring, rows[index], is_next, destination[index])
+
+
+@kernel
+def fill_batch(batch: Batch, ring: Ring, stream: Stream, n_steps: int, gamma: float) -> None:
+    """Draw transitions uniformly, with replacement.
 
     The return runs for `n_steps`, or to the episode's end or the newest transition if one comes sooner. Only
     termination stops the bootstrap: a time limit does not.
     """
-    capacity, feature_count = transitions.observations.shape
-    stored = min(added, capacity)
-    newest = (added - 1) % capacity
-    for row in range(draws.size):
-        first = last = int(draws[row] * stored)
-        total = float(transitions.rewards[first])
+    oldest = ring.counts[_OLDEST]
+    for row in range(batch.actions.size):
+        first = last = (oldest + below(stream, ring.counts[_ADDED] - oldest)) % ring.actions.size
+        total = float(ring.rewards[first])
         discount = gamma
         for _ in range(n_steps - 1):
-            if transitions.episode_ended[last] or last == newest:
+            if ring.successors[last] == NONE:
                 break
-            last = last + 1 if last + 1 < capacity else 0
-            total += discount * transitions.rewards[last]
+            last = ring.successors[last]
+            total += discount * ring.rewards[last]
             discount *= gamma
-        batch.actions[row] = transitions.actions[first]
+        batch.actions[row] = ring.actions[first]
         batch.returns[row] = total
-        batch.discounts[row] = 0.0 if transitions.terminated[last] else discount
-        for column in range(feature_count):
-            batch.observations[row, column] = transitions.observations[first, column]
-            batch.next_observations[row, column] = transitions.next_observations[last, column]
+        batch.discounts[row] = 0.0 if ring.terminated[last] else discount
+        copy_observation(ring, first, np.False_, batch.observations[row])
+        copy_observation(ring, last, np.True_, batch.next_observations[row])

@@ -1,51 +1,85 @@
 """The folder that a run writes to. It never replaces another run's files, or leaves half of one of its own."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 from hotloop.errors import HotloopError, UsageError
 
 POLICY_FILE = "policy.safetensors"
 SETTINGS_FILE = "settings.toml"
 RESULT_FILE = "result.json"
+PROGRESS_FILE = "progress.csv"
+CHECKPOINT_FILE = "checkpoint.npz"
+PREVIOUS_CHECKPOINT_FILE = "checkpoint.previous.npz"
+_LOCK_FILE = ".lock"
+_RUN_FILES = (POLICY_FILE, SETTINGS_FILE, RESULT_FILE, PROGRESS_FILE, CHECKPOINT_FILE, PREVIOUS_CHECKPOINT_FILE)
 
 
 class RunFolder:
-    """A place for one run. Nothing is created before `claim`, so a run that fails to start leaves it free."""
+    """A place for one run. Nothing is created before `locked`, so a run that fails to start leaves it free."""
 
-    def __init__(self, path: Path, *, numbered: bool = False) -> None:
-        """With `numbered`, the folder is the first of `path-1`, `path-2`, ... that does not exist."""
+    def __init__(self, path: Path, *, numbered: bool = False, resume: bool = False) -> None:
+        """With `numbered`, the folder is a new one of `path-1`, `path-2`, ... or, to `resume`, the last of them."""
+        if numbered and resume and (latest := _latest_numbered(path)):
+            path, numbered = latest, False
         self.path = path
         self._numbered = numbered
-        if not numbered and any(os.path.lexists(path / name) for name in (POLICY_FILE, SETTINGS_FILE, RESULT_FILE)):
-            raise self._already_used()
+        self.resumes = resume and not numbered and os.path.isfile(path / SETTINGS_FILE)
+        """There is a run to go on with."""
+        self._check_unused()
 
-    def claim(self, settings_toml: str) -> None:
-        """Create the settings file. Of two runs that race for the folder, only one can."""
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system holds the lock, so it ends with the process, however that ends."""
+        import filelock
+
         try:
             if self._numbered:
-                self.path = _create_numbered(self.path)
+                self.path, self._numbered = _create_numbered(self.path), False
             self.path.mkdir(parents=True, exist_ok=True)
-            with open(self.path / SETTINGS_FILE, "x", encoding="utf-8", errors="replace") as file:
-                file.write(settings_toml)
+            lock = filelock.FileLock(self.path / _LOCK_FILE, timeout=0).acquire()
+        except filelock.Timeout:
+            raise UsageError(
+                f"Another run is using {self.path}. Wait for it, or choose another --out folder."
+            ) from None
         except OSError as error:
-            if os.path.lexists(self.path / SETTINGS_FILE):
-                raise self._already_used() from None
             raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out folder.") from None
+        with lock:
+            self._check_unused()
+            yield
+
+    def holds(self, name: str) -> bool:
+        return os.path.lexists(self.path / name)
 
     def release(self) -> None:
-        """Let another run have the folder, as this one failed before it saved a policy."""
-        (self.path / SETTINGS_FILE).unlink(missing_ok=True)
+        """Let another run have the folder, as this one failed before it saved anything worth keeping."""
+        for name in (SETTINGS_FILE, PROGRESS_FILE):
+            (self.path / name).unlink(missing_ok=True)
 
-    def _already_used(self) -> UsageError:
-        return UsageError(f"{self.path} already holds a run. Choose another --out folder, or delete that one.")
+    def _check_unused(self) -> None:
+        if not self._numbered and not self.resumes and any(map(self.holds, _RUN_FILES)):
+            advice = "Add --resume to go on with it, or choose" if self.holds(SETTINGS_FILE) else "Choose"
+            raise UsageError(f"{self.path} already holds a run. {advice} another --out folder.")
+
+
+def _latest_numbered(stem: Path) -> Path | None:
+    numbers = []
+    with suppress(OSError):
+        suffixes = [
+            name.removeprefix(f"{stem.name}-") for name in os.listdir(stem.parent) if name.startswith(stem.name)
+        ]
+        numbers = [int(suffix) for suffix in suffixes if suffix.isdecimal()]
+    return stem.with_name(f"{stem.name}-{max(numbers)}") if numbers else None
 
 
 def _create_numbered(stem: Path) -> Path:
     stem.parent.mkdir(parents=True, exist_ok=True)
-    for number in count(1):
+    latest = _latest_numbered(stem)
+    for number in count(1 if latest is None else int(latest.name.rpartition("-")[2]) + 1):
         path = stem.with_name(f"{stem.name}-{number}")
         with suppress(FileExistsError):
             path.mkdir()
@@ -53,16 +87,25 @@ def _create_numbered(stem: Path) -> Path:
     return path
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+@contextmanager
+def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     """A reader, or a crash, sees the old file or the new one."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with open(partial, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
+        if keep_as is not None and path.exists():
+            path.replace(keep_as)
         partial.replace(path)
     except OSError as error:
+        raise HotloopError(f"Cannot write {path}: {error.strerror}. Free some space or use another folder.") from None
+    finally:
         with suppress(OSError):
             partial.unlink()
-        raise HotloopError(f"Cannot write {path}: {error.strerror}. Free some space or use another folder.") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

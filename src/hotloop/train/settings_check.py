@@ -3,13 +3,14 @@
 import difflib
 import math
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import inspect
 
 from hotloop.errors import UsageError
-from hotloop.train.settings import DqnSettings
+from hotloop.train.factories import name_factory
+from hotloop.train.settings import ALGORITHMS, AnySettings
 
 _LARGEST_COUNT = 2**63 - 1
 _LARGEST_NUMBER = 3e38  # the learners work in float32
@@ -22,22 +23,32 @@ _OTHER_NAMES = {
     "env_id": "env",
     "epsilon": "exploration_final_eps",
     "hidden_sizes": "net_arch",
+    "num_envs": "n_envs",
     "n_timesteps": "steps",
     "policy_kwargs": "net_arch",
     "total_timesteps": "steps",
 }
 
 
-def check_settings(values: Mapping[str, Any]) -> DqnSettings:
-    annotations = {field.name: field.type for field in msgspec.structs.fields(DqnSettings)}
+def check_settings(values: Mapping[str, Any]) -> AnySettings:
+    algorithm = _convert("algorithm", values.get("algorithm", "dqn"), Literal[tuple(ALGORITHMS)])
+    annotations = {field.name: field.type for field in msgspec.structs.fields(ALGORITHMS[algorithm])}
     checked = {}
     for name, value in values.items():
         if name not in annotations:
+            owners = [other for other, kind in ALGORITHMS.items() if name in kind.__struct_fields__]
+            if owners:
+                raise UsageError(
+                    f"{name} is a setting of {' and '.join(owners)}, and the algorithm is {algorithm}. "
+                    "Leave it out, or start from another preset."
+                )
             raise UsageError(f"There is no setting {name!r}. {_suggest(name, annotations)}")
+        if name in ("env", "network") and callable(value):
+            value = name_factory(value)
         checked[name] = _convert(name, value, annotations[name])
     if "env" not in checked:
         raise UsageError('No environment is set. Start from a preset, or set one, as in env = "CartPole-v1".')
-    return DqnSettings(**checked)
+    return ALGORITHMS[algorithm](**checked)
 
 
 def _suggest(name: str, names: Collection[str]) -> str:
@@ -70,16 +81,18 @@ def _describe(kind: inspect.Type) -> str:
         case inspect.IntType() | inspect.FloatType():
             bounds = {"at least": kind.ge, "above": kind.gt, "at most": kind.le, "below": kind.lt}
             limits = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
-            return f"{'a whole number' if isinstance(kind, inspect.IntType) else 'a number'} ({limits})"
+            return f"{'a whole number' if isinstance(kind, inspect.IntType) else 'a number'}{f' ({limits})' if limits else ''}"
         case inspect.LiteralType():
             return " or ".join(map(repr, kind.values))
         case inspect.BoolType():
             return "true or false"
+        case inspect.VarTupleType(item_type=inspect.StructType()):
+            return "a list such as [{channels = 16, kernel = 3, stride = 1, pool = 2}]"
         case inspect.VarTupleType():
             return f"a list such as [64, 64], each item {_describe(kind.item_type)}"
         case inspect.DictType():
             return "a table such as {max_episode_steps = 200}"
         case inspect.UnionType():
-            return _describe(kind.types[0])
+            return " or ".join(_describe(each) for each in kind.types if not isinstance(each, inspect.NoneType))
         case _:
             return "text"

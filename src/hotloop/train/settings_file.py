@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from hotloop.errors import UsageError
-from hotloop.train.settings import DqnSettings, Settings
+from hotloop.train.settings import AnySettings, Settings
 from hotloop.train.settings_check import check_settings
 
 if sys.version_info >= (3, 11):
@@ -28,7 +28,7 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 
-def read_settings(preset_or_path: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> DqnSettings:
+def read_settings(preset_or_path: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> AnySettings:
     values = {} if preset_or_path is None else _read_toml(_locate(os.fspath(preset_or_path)))
     return check_settings({**values, **overrides})
 
@@ -65,6 +65,8 @@ def _format_value(value: object) -> str:
             return str(value)
         case list() | tuple():
             return f"[{', '.join(map(_format_value, value))}]"
+        case msgspec.Struct():
+            return _format_value(msgspec.structs.asdict(value))
         case dict():
             pairs = (f"{_format_value(str(key))} = {_format_value(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"

@@ -1,71 +1,88 @@
-"""Learners own the networks and turn replayed transitions into updates.
+"""Learners own the networks and turn transitions into updates.
 
-`fused` is compiled code over BLAS for MLPs on a CPU. `torch` runs on any device, and is the reference for `fused`.
+`fused` is compiled code for a CPU. `torch` runs any network on any device, and is the reference for `fused`.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
-from hotloop.train.arrays import Floats
+from hotloop.train.arrays import Arrays, Floats, Integers, Observations
+from hotloop.train.checkpoint import Stateful
+from hotloop.train.learners.fused.dqn import FusedDqnLearner
+from hotloop.train.learners.fused.model import FusedModel
+from hotloop.train.learners.fused.policy_gradient import FusedFitter
 from hotloop.train.network import Network
-from hotloop.train.packages import require
+from hotloop.train.placement import Placement
 from hotloop.train.replay import Replay
+from hotloop.train.rollout import Objective, Samples, Totals
 from hotloop.train.settings import DqnSettings, Settings
 
 
-class DqnLearner(Protocol):
-    def best_action(self, features: Floats) -> int:
-        """The index of the highest Q-value."""
+class Model(Stateful, Protocol):
+    """A network and its optimizer."""
 
-    def update(self, count: int, learning_rate: float) -> None:
-        """Take `count` optimizer steps, each on a fresh batch."""
+    def predict(self, observations: Observations, outputs: Floats) -> None:
+        """Fill a row of `outputs` for each observation, without dropout."""
+
+    def weights(self) -> Arrays:
+        """Copies, named as in PyTorch's `state_dict`."""
+
+    def set_weights(self, weights: Arrays) -> None: ...
+
+    def gradients(self) -> Arrays:
+        """Copies of the last update's, after clipping."""
+
+
+class DqnLearner(Stateful, Protocol):
+    @property
+    def model(self) -> Model: ...
+
+    def start_updates(self, count: int, learning_rate: float, helped: bool) -> None:
+        """Begin `count` optimizer steps, each on a fresh batch. Leave the model and replay alone until they finish."""
+
+    def finish_updates(self) -> None: ...
 
     def update_target(self) -> None:
         """Move the target network by `tau` towards the online one."""
 
     def take_loss(self) -> float:
-        """The sum of the updates' losses since the last call. It is apart from `update` as it waits for a GPU."""
+        """The sum of the updates' losses since the last call. It is apart from the updates as it waits for a GPU."""
 
-    def parameters(self) -> Floats:
-        """A flat copy of the online network's parameters."""
-
-    def set_parameters(self, parameters: Floats) -> None:
-        """Replace the online network's parameters."""
+    def close(self) -> None: ...
 
 
-def learner_name(settings: Settings) -> str:
-    if settings.learner == "auto":
-        return "fused" if settings.on_cpu else "torch"
-    return settings.learner
+class Fitter(Protocol):
+    def fit(self, orders: Integers, learning_rate: float) -> Totals:
+        """Pass over the samples once for each epoch, in these orders by turns."""
 
 
-@contextmanager
-def limited_threads(settings: Settings) -> Iterator[None]:
-    """Enter this once the learner exists, as only libraries that are loaded can be limited."""
-    with ExitStack() as stack:
-        if learner_name(settings) == "torch":
-            import torch
+def make_model(
+    settings: Settings, placement: Placement, network: Network, weights: Arrays | None, batch_size: int, seed: int
+) -> Model:
+    """A network of the user's own has no `weights` yet, and draws them itself."""
+    if placement.learner == "fused":
+        assert weights is not None
+        return FusedModel(settings, network, weights, batch_size, seed)
+    from hotloop.train.learners.torch.model import TorchModel, open_device
 
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(settings.threads)
-        stack.enter_context(threadpool_limits(settings.threads, user_api="blas"))
-        yield
+    return TorchModel(settings, network, weights, open_device(placement.device))
 
 
-def make_dqn_learner(
-    settings: DqnSettings, network: Network, parameters: Floats, replay: Replay, generator: np.random.Generator
-) -> DqnLearner:
-    """Given equal generators, both learners draw the same batches."""
-    if learner_name(settings) == "fused":
-        from hotloop.train.learners.fused.dqn import FusedDqnLearner
-
-        return FusedDqnLearner(settings, network, parameters, replay, generator)
-
-    require(["torch"], purpose="The torch learner")
+def make_dqn_learner(settings: DqnSettings, model: Model, replay: Replay, seed: int) -> DqnLearner:
+    """Given equal seeds, both learners draw the same batches."""
+    if isinstance(model, FusedModel):
+        return FusedDqnLearner(settings, model, replay, seed)
     from hotloop.train.learners.torch.dqn import TorchDqnLearner
+    from hotloop.train.learners.torch.model import TorchModel
 
-    return TorchDqnLearner(settings, network, parameters, replay, generator)
+    assert isinstance(model, TorchModel)
+    return TorchDqnLearner(settings, model, replay, seed)
+
+
+def make_fitter(model: Model, objective: Objective, samples: Samples) -> Fitter:
+    if isinstance(model, FusedModel):
+        return FusedFitter(model, objective, samples)
+    from hotloop.train.learners.torch.model import TorchModel
+    from hotloop.train.learners.torch.policy_gradient import TorchFitter
+
+    assert isinstance(model, TorchModel)
+    return TorchFitter(model, objective, samples)

@@ -1,158 +1,149 @@
 """DQN's update in one compiled call: sample, forward, loss, backward, clip and step."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.train.arrays import Doubles, Floats, Integers, aligned_zeros
-from hotloop.train.jit import kernel, specialised, subroutine
-from hotloop.train.learners.fused.mlp import (
-    FusedMlp,
-    argmax,
-    backward,
-    forward,
-    highest_output,
-    make_mlp,
-)
-from hotloop.train.learners.fused.optimizer import FusedOptimizer, clip_gradients, make_optimizer, step
-from hotloop.train.network import Network
-from hotloop.train.replay import Batch, Replay, Transitions, empty_batch, fill_batch
+from hotloop.train.arrays import Arrays, Doubles, Floats, Integers, Observations, aligned_zeros, prefixed
+from hotloop.train.checkpoint import Saved
+from hotloop.train.choice import argmax
+from hotloop.train.jit import concurrent_kernel, kernel, specialised, subroutine
+from hotloop.train.learners.fused.layout import FusedNet
+from hotloop.train.learners.fused.mailbox import Helper, claim, release
+from hotloop.train.learners.fused.model import FusedModel, FusedTrainee
+from hotloop.train.learners.fused.optimizer import step
+from hotloop.train.learners.fused.passes import backward, forward, load_input
+from hotloop.train.randomness import Stream, new_stream
+from hotloop.train.replay import Batch, Replay, Ring, fill_batch
 from hotloop.train.settings import DqnSettings
+
+_COUNT, _LEARNING_RATE = range(2)
 
 
 class FusedDqn(NamedTuple):
-    online: Floats
     target: Floats
-    gradients: Floats
     next_actions: Integers
     td_targets: Floats
+    untaken_targets: Floats
+    stream: Stream
+    job: Doubles
+    loss_sum: Doubles
     gamma: float
     n_steps: int
     double_q: bool
     is_huber: bool
+    covers_row: bool
+    fits_untaken: bool
 
 
 class FusedDqnLearner:
-    def __init__(
-        self,
-        settings: DqnSettings,
-        network: Network,
-        parameters: Floats,
-        replay: Replay,
-        generator: np.random.Generator,
-    ) -> None:
-        self._settings = settings
-        self._replay = replay
-        self._generator = generator
-        self._mlp = make_mlp(network, settings.batch_size)
-        self._optimizer = make_optimizer(settings, parameters.size)
-        self._batch = empty_batch(settings.batch_size, network.widths[0])
+    def __init__(self, settings: DqnSettings, model: FusedModel, replay: Replay, seed: int) -> None:
+        self.model = model
+        self._tau = settings.tau
         self._dqn = FusedDqn(
-            online=aligned_zeros(parameters.size),
-            target=aligned_zeros(parameters.size),
-            gradients=aligned_zeros(parameters.size),
+            target=aligned_zeros(model.layout.size),
             next_actions=np.zeros(settings.batch_size, np.int64),
             td_targets=np.zeros(settings.batch_size, np.float32),
+            untaken_targets=np.zeros((settings.batch_size, model.network.outputs), np.float32),
+            stream=new_stream(seed),
+            job=np.zeros(2),
+            loss_sum=np.zeros(1),
             gamma=settings.gamma,
             n_steps=settings.n_steps,
             double_q=settings.double_q,
             is_huber=settings.loss == "huber",
+            covers_row=settings.untaken_actions != "ignored",
+            fits_untaken=settings.untaken_actions == "target",
         )
-        self._dqn.online[:] = self._dqn.target[:] = parameters
-        self._updates = 0
-        self._loss_sum = 0.0
+        _move_towards(self._dqn.target, model.trainee.parameters, 1.0)
+        arguments = self._dqn, model.trainee, replay.empty_batch(settings.batch_size), replay.ring
+        self._helper = Helper(partial(specialised(_work, *arguments, np.zeros(1, np.int64), False), *arguments))
 
-        # Compile now, before any clock starts.
-        self._run_updates = specialised(_update, *self._update_arguments(0, 0.0))
-        self.best_action(self._batch.observations[0])
-        _move_towards(self._dqn.target, self._dqn.online, 1.0)
+    def start_updates(self, count: int, learning_rate: float, helped: bool) -> None:
+        self._dqn.job[_COUNT], self._dqn.job[_LEARNING_RATE] = count, learning_rate
+        self._helper.start(helped)
 
-    def best_action(self, features: Floats) -> int:
-        mlp = self._mlp
-        return highest_output(mlp.widths, mlp.is_tanh, mlp.activations, self._dqn.online, features)
-
-    def update(self, count: int, learning_rate: float) -> None:
-        self._loss_sum += self._run_updates(*self._update_arguments(count, learning_rate))
-        self._updates += count
+    def finish_updates(self) -> None:
+        self._helper.finish()
 
     def update_target(self) -> None:
-        _move_towards(self._dqn.target, self._dqn.online, self._settings.tau)
+        _move_towards(self._dqn.target, self.model.trainee.parameters, self._tau)
 
     def take_loss(self) -> float:
-        loss_sum, self._loss_sum = self._loss_sum, 0.0
-        return loss_sum
+        loss_sum, self._dqn.loss_sum[0] = self._dqn.loss_sum[0], 0
+        return float(loss_sum)
 
-    def parameters(self) -> Floats:
-        return self._dqn.online.copy()
+    def state(self) -> Arrays:
+        target = self.model.layout.read(self._dqn.target)
+        return self.model.state() | prefixed("target", target) | {"stream": self._dqn.stream}
 
-    def set_parameters(self, parameters: Floats) -> None:
-        self._dqn.online[:] = parameters
+    def restore(self, saved: Saved) -> None:
+        self.model.restore(saved)
+        saved.fill({"stream": self._dqn.stream})
+        self.model.layout.write(self._dqn.target, saved.under("target").fill(self.model.weights()))
 
-    def gradients(self) -> Floats:
-        """A flat copy of the last update's gradients, after clipping."""
-        return self._dqn.gradients.copy()
-
-    def _update_arguments(self, count: int, learning_rate: float) -> tuple[Any, ...]:
-        draws = self._generator.random((count, self._settings.batch_size))
-        return (
-            self._dqn, self._mlp, self._optimizer, self._batch,
-            self._replay.transitions, self._replay.added, draws, learning_rate, self._updates,
-        )  # fmt: skip
+    def close(self) -> None:
+        self._helper.close()
 
 
-@kernel
-def _update(
-    dqn: FusedDqn,
-    mlp: FusedMlp,
-    optimizer: FusedOptimizer,
-    batch: Batch,
-    transitions: Transitions,
-    added: int,
-    draws: Doubles,
-    learning_rate: float,
-    earlier_updates: int,
-) -> float:
-    """One update for each row of `draws`. Returns the sum of their losses."""
-    loss_sum = 0.0
-    for update in range(draws.shape[0]):
-        fill_batch(batch, transitions, added, draws[update], dqn.n_steps, dqn.gamma)
-        _compute_td_targets(dqn, mlp, batch)
-        q_values = forward(mlp, dqn.online, batch.observations)
-        loss_sum += _replace_with_loss_gradient(q_values, batch.actions, dqn.td_targets, dqn.is_huber)
-        backward(mlp, dqn.online, batch.observations, dqn.gradients)
-        clip_gradients(optimizer, dqn.gradients)
-        step(optimizer, dqn.online, dqn.gradients, learning_rate, earlier_updates + update + 1)
-    return loss_sum
+@concurrent_kernel
+def _work(dqn: FusedDqn, trainee: FusedTrainee, batch: Batch, ring: Ring, mailbox: Integers, is_helper: bool) -> None:
+    net, rows = trainee.net, batch.actions.size
+    while claim(mailbox, is_helper):
+        for _ in range(int(dqn.job[_COUNT])):
+            fill_batch(batch, ring, dqn.stream, dqn.n_steps, dqn.gamma)
+            _compute_targets(dqn, net, trainee.parameters, batch)
+            forward(net, trainee.parameters, rows, np.True_)
+            dqn.loss_sum[0] += _differentiate_loss(dqn, net, batch.actions)
+            backward(net, trainee.parameters, rows, trainee.gradients, np.False_)
+            step(trainee.optimizer, trainee.parameters, trainee.gradients, dqn.job[_LEARNING_RATE])
+        release(mailbox)
 
 
 @subroutine
-def _compute_td_targets(dqn: FusedDqn, mlp: FusedMlp, batch: Batch) -> None:
-    rows = batch.actions.size
-    next_q_values = forward(mlp, dqn.online if dqn.double_q else dqn.target, batch.next_observations)
+def _compute_targets(dqn: FusedDqn, net: FusedNet, online: Floats, batch: Batch) -> None:
+    """Leaves the batch's observations loaded."""
+    rows, action_count = dqn.untaken_targets.shape
+    _load(net, batch.next_observations)
+    forward(net, online if dqn.double_q else dqn.target, rows, np.False_)
     for row in range(rows):
-        dqn.next_actions[row] = argmax(next_q_values[row])
+        dqn.next_actions[row] = argmax(net.outputs[row, :action_count])
     if dqn.double_q:
-        next_q_values = forward(mlp, dqn.target, batch.next_observations)
+        forward(net, dqn.target, rows, np.False_)
     for row in range(rows):
-        dqn.td_targets[row] = batch.returns[row] + batch.discounts[row] * next_q_values[row, dqn.next_actions[row]]
+        dqn.td_targets[row] = batch.returns[row] + batch.discounts[row] * net.outputs[row, dqn.next_actions[row]]
+
+    _load(net, batch.observations)
+    if dqn.fits_untaken:
+        forward(net, dqn.target, rows, np.False_)
+        for row in range(rows):
+            for action in range(action_count):
+                dqn.untaken_targets[row, action] = net.outputs[row, action]
 
 
 @subroutine
-def _replace_with_loss_gradient(q_values: Floats, actions: Integers, td_targets: Floats, is_huber: bool) -> float:
-    """Returns the loss, the mean over the batch."""
-    rows, action_count = q_values.shape
+def _load(net: FusedNet, observations: Observations) -> None:
+    for row in range(observations.shape[0]):
+        load_input(net, row, observations[row])
+
+
+@subroutine
+def _differentiate_loss(dqn: FusedDqn, net: FusedNet, actions: Integers) -> float:
+    """Returns the loss, a mean."""
+    rows, action_count = dqn.untaken_targets.shape
+    weight = 1 / (rows * action_count if dqn.covers_row else rows)
     loss = 0.0
     for row in range(rows):
-        error = float(q_values[row, actions[row]] - td_targets[row])
-        if is_huber:
-            slope = min(max(error, -1.0), 1.0)
-            loss += slope * (error - 0.5 * slope)
-        else:
-            slope = 2 * error
-            loss += error * error
         for action in range(action_count):
-            q_values[row, action] = slope / rows if action == actions[row] else 0.0
-    return float(loss / rows)
+            value = net.outputs[row, action]
+            untaken_target = dqn.untaken_targets[row, action] if dqn.fits_untaken else value
+            taken_target = dqn.td_targets[row]
+            error = float(value - (taken_target if action == actions[row] else untaken_target))
+            slope = min(max(error, -1.0), 1.0) if dqn.is_huber else 2 * error
+            loss += slope * (error - 0.5 * slope) if dqn.is_huber else error * error
+            net.output_deltas[row, action] = slope * weight
+    return float(loss * weight)
 
 
 @kernel

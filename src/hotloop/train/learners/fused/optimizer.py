@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.train.arrays import Floats, aligned_zeros
+from hotloop.train.arrays import Floats, Integers, aligned_zeros
 from hotloop.train.jit import subroutine
 from hotloop.train.settings import Settings
 
@@ -22,6 +22,7 @@ class FusedOptimizer(NamedTuple):
     first_moment: Floats
     second_moment: Floats
     peak_second_moment: Floats
+    steps_taken: Integers
     beta1: float
     beta2: float
     eps: float
@@ -39,6 +40,7 @@ def make_optimizer(settings: Settings, parameter_count: int) -> FusedOptimizer:
         first_moment=aligned_zeros(parameter_count),
         second_moment=aligned_zeros(parameter_count),
         peak_second_moment=aligned_zeros(parameter_count),
+        steps_taken=np.zeros(1, np.int64),
         beta1=0.9 if is_adam else 0.0,
         beta2=0.999 if is_adam else settings.rmsprop_alpha,
         eps=settings.optimizer_eps,
@@ -52,7 +54,7 @@ def make_optimizer(settings: Settings, parameter_count: int) -> FusedOptimizer:
 
 
 @subroutine
-def clip_gradients(optimizer: FusedOptimizer, gradients: Floats) -> None:
+def _clip_gradients(optimizer: FusedOptimizer, gradients: Floats) -> None:
     scale = np.float32(1)
     if optimizer.max_grad_norm:
         square_sum = _ZERO
@@ -68,8 +70,10 @@ def clip_gradients(optimizer: FusedOptimizer, gradients: Floats) -> None:
 
 
 @subroutine
-def step(optimizer: FusedOptimizer, parameters: Floats, gradients: Floats, learning_rate: float, number: int) -> None:
-    """Take optimizer step `number`, counting from 1."""
+def step(optimizer: FusedOptimizer, parameters: Floats, gradients: Floats, learning_rate: float) -> None:
+    _clip_gradients(optimizer, gradients)
+    optimizer.steps_taken[0] += 1
+    number = optimizer.steps_taken[0]
     first_correction = second_correction = 1.0
     if optimizer.corrects_bias:
         first_correction -= optimizer.beta1 ** float(number)
@@ -80,17 +84,18 @@ def step(optimizer: FusedOptimizer, parameters: Floats, gradients: Floats, learn
     beta2, gain2 = np.float32(optimizer.beta2), np.float32(1 - optimizer.beta2)
     eps, l2_penalty = np.float32(optimizer.eps), np.float32(optimizer.l2_penalty)
     shrink = np.float32(1 - learning_rate * optimizer.decoupled_decay)
-    peak_memory = np.float32(optimizer.amsgrad)  # a branch in the loop would become a masked store, slow on AMD
     firsts, seconds, peaks = optimizer.first_moment, optimizer.second_moment, optimizer.peak_second_moment
+    amsgrad = optimizer.amsgrad
 
     for index in range(parameters.size):
         parameter = parameters[index]
         gradient = _flush(gradients[index] + l2_penalty * parameter, _NEGLIGIBLE)
         first = _flush(beta1 * firsts[index] + gain1 * gradient, _NEGLIGIBLE)
         second = _flush(beta2 * seconds[index] + gain2 * gradient * gradient, _NEGLIGIBLE_SQUARE)
-        peak = max(second, peak_memory * peaks[index])
-        firsts[index], seconds[index], peaks[index] = first, second, peak
-        change = step_size * first / (np.sqrt(peak) * root_scale + eps)
+        firsts[index], seconds[index] = first, second
+        if amsgrad:
+            peaks[index] = second = max(second, peaks[index])
+        change = step_size * first / (np.sqrt(second) * root_scale + eps)
         parameters[index] = _flush(parameter * shrink - change, _NEGLIGIBLE)
 
 

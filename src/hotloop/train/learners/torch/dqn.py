@@ -1,91 +1,86 @@
 """DQN's update in plain PyTorch."""
 
-import numpy as np
+import copy
+
 import torch
 from torch import nn
 
-from hotloop.train.arrays import Floats
-from hotloop.train.learners.torch.parts import build_mlp, build_optimizer, clip_gradients, load_parameters, open_device
-from hotloop.train.network import Network
-from hotloop.train.replay import Replay, empty_batch, fill_batch
+from hotloop.train.arrays import Arrays, prefixed
+from hotloop.train.checkpoint import Saved
+from hotloop.train.learners.torch.cuda_graph import capture
+from hotloop.train.learners.torch.model import TorchModel
+from hotloop.train.learners.torch.modules import as_inputs, read_weights, write_weights
+from hotloop.train.randomness import new_stream
+from hotloop.train.replay import Replay, fill_batch
 from hotloop.train.settings import DqnSettings
 
 
 class TorchDqnLearner:
-    def __init__(
-        self,
-        settings: DqnSettings,
-        network: Network,
-        parameters: Floats,
-        replay: Replay,
-        generator: np.random.Generator,
-    ) -> None:
+    def __init__(self, settings: DqnSettings, model: TorchModel, replay: Replay, seed: int) -> None:
+        self.model = model
         self._settings = settings
         self._replay = replay
-        self._generator = generator
-        self._device = open_device(settings)
-        self._online = build_mlp(network, parameters, self._device)
-        self._target = build_mlp(network, parameters, self._device).requires_grad_(False)
-        self._optimizer = build_optimizer(settings, self._online, self._device)
-        self._batch = empty_batch(settings.batch_size, network.widths[0])
-        self._loss_sum = torch.zeros((), device=self._device)
-        self._fill_batch(0)  # compile now, before any clock starts
+        self._stream = new_stream(seed)
+        self._target = copy.deepcopy(model.module).requires_grad_(False).eval()
+        self._batch = replay.empty_batch(settings.batch_size)
+        self._loss_sum = torch.zeros((), device=model.device)
+        self._run_update = self._update
+        self._needs_capture = model.is_graphed
+        fill_batch(replay.empty_batch(0), replay.ring, self._stream, 1, 1.0)  # compile now, before any clock starts
 
-    @torch.no_grad()
-    def best_action(self, features: Floats) -> int:
-        return int(self._online(torch.from_numpy(features).to(self._device)).argmax())
-
-    def update(self, count: int, learning_rate: float) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate
+    def start_updates(self, count: int, learning_rate: float, helped: bool) -> None:
+        settings = self._settings
+        self.model.set_learning_rate(learning_rate)
         for _ in range(count):
-            self._fill_batch(self._settings.batch_size)
-            loss = self._loss(*(torch.from_numpy(array).to(self._device) for array in self._batch))
-            self._optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            clip_gradients(self._settings, self._online)
-            self._optimizer.step()
-            self._loss_sum += loss.detach()
+            fill_batch(self._batch, self._replay.ring, self._stream, settings.n_steps, settings.gamma)
+            tensors = [self.model.send(array) for array in self._batch]
+            if self._needs_capture:
+                self._needs_capture = False
+                self._run_update = capture(self._update, tensors, [*self.model.changing_tensors(), self._loss_sum])
+            self._run_update(*tensors)
+
+    def finish_updates(self) -> None:
+        pass
 
     @torch.no_grad()
     def update_target(self) -> None:
-        for target, online in zip(self._target.parameters(), self._online.parameters(), strict=True):
+        for target, online in zip(self._target.parameters(), self.model.module.parameters(), strict=True):
             target.lerp_(online, self._settings.tau)
+        for target_buffer, online_buffer in zip(self._target.buffers(), self.model.module.buffers(), strict=True):
+            target_buffer.copy_(online_buffer)
 
     def take_loss(self) -> float:
         loss_sum = self._loss_sum.item()
         self._loss_sum.zero_()
         return loss_sum
 
-    def parameters(self) -> Floats:
-        return nn.utils.parameters_to_vector(self._online.parameters()).detach().cpu().numpy()
+    def state(self) -> Arrays:
+        return self.model.state() | prefixed("target", read_weights(self._target)) | {"stream": self._stream}
 
-    def set_parameters(self, parameters: Floats) -> None:
-        load_parameters(self._online, parameters)
+    def restore(self, saved: Saved) -> None:
+        self.model.restore(saved)
+        saved.fill({"stream": self._stream})
+        write_weights(self._target, saved.under("target").fill(read_weights(self._target)))
 
-    def gradients(self) -> Floats:
-        """A flat copy of the last update's gradients, after clipping."""
-        gradients = [tensor.grad for tensor in self._online.parameters() if tensor.grad is not None]
-        return nn.utils.parameters_to_vector(gradients).cpu().numpy()
+    def close(self) -> None:
+        pass
 
-    def _fill_batch(self, rows: int) -> None:
-        replay, settings = self._replay, self._settings
-        draws = self._generator.random(rows)
-        fill_batch(self._batch, replay.transitions, replay.added, draws, settings.n_steps, settings.gamma)
-
-    def _loss(
-        self,
-        observations: torch.Tensor,
-        next_observations: torch.Tensor,
-        actions: torch.Tensor,
-        returns: torch.Tensor,
-        discounts: torch.Tensor,
-    ) -> torch.Tensor:
+    def _update(self, *batch: torch.Tensor) -> None:
+        observations, next_observations, actions, returns, discounts = batch
+        settings, model, taken = self._settings, self.model, actions.unsqueeze(1)
         with torch.no_grad():
-            next_q_values = self._target(next_observations)
-            choosing_q_values = self._online(next_observations) if self._settings.double_q else next_q_values
-            next_values = next_q_values.gather(1, choosing_q_values.argmax(1, keepdim=True)).squeeze(1)
-            td_targets = returns + discounts * next_values
-        q_values = self._online(observations).gather(1, actions.unsqueeze(1)).squeeze(1)
-        penalty = nn.functional.huber_loss if self._settings.loss == "huber" else nn.functional.mse_loss
-        return penalty(q_values, td_targets)
+            next_q_values = self._target(as_inputs(model.network, next_observations))
+            choosing = model.outputs(next_observations, training=False) if settings.double_q else next_q_values
+            next_values = next_q_values.gather(1, choosing.argmax(1, keepdim=True))
+            targets = returns.unsqueeze(1) + discounts.unsqueeze(1) * next_values
+
+        q_values = model.outputs(observations, training=True)
+        if settings.untaken_actions == "ignored":
+            q_values = q_values.gather(1, taken)
+        elif settings.untaken_actions == "unchanged":
+            targets = q_values.detach().scatter(1, taken, targets)
+        else:
+            targets = self._target(as_inputs(model.network, observations)).scatter(1, taken, targets)
+        loss = (nn.functional.huber_loss if settings.loss == "huber" else nn.functional.mse_loss)(q_values, targets)
+        model.descend(loss)
+        self._loss_sum += loss.detach()

@@ -1,0 +1,66 @@
+"""Read a task from Gymnasium's spaces."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from hotloop.errors import UsageError
+from hotloop.train import encoders
+from hotloop.train.envs.lanes import Task
+from hotloop.train.settings import Settings
+
+_SMALLEST_PICTURE = 36  # that the 2015 network takes
+
+
+def task_of(env: gymnasium.Env[Any, Any], settings: Settings) -> Task:
+    actions, observations = env.action_space, env.observation_space
+    if not isinstance(actions, spaces.Discrete):
+        raise UsageError(
+            f"hotloop needs Discrete actions, and {settings.env} has {type(actions).__name__} actions. "
+            "Choose another env, or give it a wrapper that makes them Discrete."
+        )
+    image = _image_encoder(observations)
+    has_convolutions = settings.cnn not in ("auto", "none", ())
+    if has_convolutions and image is None:
+        raise UsageError(f"Convolutions need a Box with 2 or 3 axes, and {settings.env} has none. Set cnn=none.")
+    keeps_shape = has_convolutions or (settings.network is not None and len(observations.shape or ()) == 3)
+    encoder = image if image is not None and (keeps_shape or is_picture(image)) else encoder_for(observations)
+    return Task(encoder, int(actions.n), int(actions.start))
+
+
+def is_picture(image: encoders.ImageEncoder) -> bool:
+    return image.is_bytes and min(image.shape[1:]) >= _SMALLEST_PICTURE
+
+
+def _image_encoder(space: spaces.Space[Any]) -> encoders.ImageEncoder | None:
+    """The channels are on whichever outer axis is shorter."""
+    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
+        return None
+    first, second, third = (*space.shape, 1)[:3]
+    channels_last = third < first or len(space.shape) == 2
+    shape = (third, first, second) if channels_last else (first, second, third)
+    return encoders.ImageEncoder(
+        shape, channels_last, is_bytes=space.dtype == np.uint8 and bool(space.high.max() == 255)
+    )
+
+
+def encoder_for(space: spaces.Space[Any]) -> encoders.Encoder:
+    match space:
+        case spaces.Box() | spaces.MultiBinary():
+            return encoders.BoxEncoder(math.prod(space.shape))
+        case spaces.Discrete():
+            return encoders.DiscreteEncoder(int(space.n), int(space.start))
+        case spaces.MultiDiscrete():
+            ranges = zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True)
+            return encoders.MultiDiscreteEncoder(tuple(encoders.DiscreteEncoder(*each) for each in ranges))
+        case spaces.Tuple():
+            return encoders.TupleEncoder(tuple(map(encoder_for, space.spaces)))
+        case spaces.Dict():
+            return encoders.DictEncoder(tuple((key, encoder_for(part)) for key, part in space.spaces.items()))
+    raise UsageError(
+        f"A network cannot take {type(space).__name__} observations. "
+        "Wrap the environment so that it gives Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict ones."
+    )

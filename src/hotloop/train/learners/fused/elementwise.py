@@ -1,0 +1,92 @@
+"""What follows a layer's product, and its derivative: pooling, the activation and dropout."""
+
+import numpy as np
+
+from hotloop.train.arrays import Floats
+from hotloop.train.jit import subroutine
+from hotloop.train.learners.fused.layout import RELU, TANH
+
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
+
+
+@subroutine
+def pool(sums: Floats, window: int, columns: int, outputs: Floats, winners: Floats) -> None:
+    """The first of equal values wins, as in PyTorch."""
+    for start in range(0, outputs.size, columns):
+        best, winner, first = outputs[start:], winners[start:], sums[start * window :]
+        for column in range(columns):
+            best[column], winner[column] = first[column], _ZERO
+        for place in range(1, window):
+            rival, label = first[place * columns :], np.float32(place)
+            for column in range(columns):
+                # Selecting from loaded values avoids a masked store, which is slow on AMD.
+                held, offered = best[column], rival[column]
+                winner[column] = max(winner[column], label if offered > held else _ZERO)
+                best[column] = max(held, offered)
+
+
+@subroutine
+def unpool(output_deltas: Floats, winners: Floats, window: int, columns: int, sum_deltas: Floats) -> None:
+    for start in range(0, output_deltas.size, columns):
+        incoming, winner = output_deltas[start:], winners[start:]
+        for place in range(window):
+            outgoing, label = sum_deltas[start * window + place * columns :], np.float32(place)
+            for column in range(columns):
+                delta = incoming[column]
+                outgoing[column] = delta if winner[column] == label else _ZERO
+
+
+@subroutine
+def activate(values: Floats, activation: int) -> None:
+    if activation == TANH:
+        for index in range(values.size):
+            values[index] = _tanh(values[index])
+    elif activation == RELU:
+        for index in range(values.size):
+            values[index] *= _ONE if values[index] > _ZERO else _ZERO  # multiplying lets NaN through
+
+
+@subroutine
+def drop_out(values: Floats, rate: float, key: np.uint32) -> None:
+    """Each value's fate is a hash of its index and the key, which vectorises as a stream of numbers would not."""
+    threshold, scale = np.uint32(rate * 2**32), np.float32(1 / (1 - rate))
+    for index in range(values.size):
+        bits = np.uint32(np.uint32(index) + key)
+        bits = np.uint32((bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
+        bits = np.uint32((bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
+        values[index] *= scale if bits >= threshold else _ZERO
+
+
+@subroutine
+def differentiate(values: Floats, activation: int, dropout: float, deltas: Floats) -> None:
+    """Carry `deltas` back through the activation. Dropout follows only a ReLU, so its zeros need no mask."""
+    if activation == TANH:
+        for index in range(values.size):
+            deltas[index] *= _ONE - values[index] * values[index]
+    elif activation == RELU:
+        scale = np.float32(1 / (1 - dropout))
+        for index in range(values.size):
+            deltas[index] *= scale if values[index] > _ZERO else _ZERO
+
+
+# The rational approximation that Eigen uses, highest power first. Unlike the C library's `tanhf`, it vectorises.
+_TANH_LIMIT = np.float32(7.90531110763549805)
+_TANH_NUMERATOR = np.array(
+    [-2.76076847742e-16, 2.00018790482e-13, -8.60467152214e-11, 5.12229709037e-8, 1.48572235718e-5, 6.37261928875e-4,
+     4.89352455892e-3], np.float32,
+)  # fmt: skip
+_TANH_DENOMINATOR = np.array([1.19825839467e-6, 1.18534705687e-4, 2.26843463244e-3, 4.89352518554e-3], np.float32)
+
+
+@subroutine
+def _tanh(value: np.float32) -> np.float32:
+    value = _TANH_LIMIT if value > _TANH_LIMIT else value
+    value = -_TANH_LIMIT if value < -_TANH_LIMIT else value
+    square = value * value
+    numerator = denominator = _ZERO
+    for power in range(_TANH_NUMERATOR.size):
+        numerator = numerator * square + _TANH_NUMERATOR[power]
+    for power in range(_TANH_DENOMINATOR.size):
+        denominator = denominator * square + _TANH_DENOMINATOR[power]
+    return value * numerator / denominator

@@ -1,0 +1,82 @@
+"""A network with its parameters and optimizer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hotloop.train.arrays import Arrays, Floats, Observations, aligned_zeros, prefixed
+from hotloop.train.checkpoint import Saved
+from hotloop.train.jit import kernel, specialised
+from hotloop.train.learners.fused.layout import FusedNet, Layout
+from hotloop.train.learners.fused.optimizer import FusedOptimizer, make_optimizer
+from hotloop.train.learners.fused.passes import forward, load_input
+from hotloop.train.network import Network
+from hotloop.train.settings import Settings
+
+
+class FusedTrainee(NamedTuple):
+    net: FusedNet
+    parameters: Floats
+    gradients: Floats
+    optimizer: FusedOptimizer
+
+
+class FusedModel:
+    def __init__(self, settings: Settings, network: Network, weights: Arrays, batch_size: int, seed: int) -> None:
+        self.network = network
+        self.layout = Layout(network, batch_size, seed)
+        size = self.layout.size
+        self.trainee = FusedTrainee(
+            self.layout.net, aligned_zeros(size), aligned_zeros(size), make_optimizer(settings, size)
+        )
+        self.set_weights(weights)
+        observations = np.zeros((0, 0), np.uint8 if network.takes_bytes else np.float32)
+        outputs = np.zeros((0, 0), np.float32)
+        self._predict = specialised(predict, self.trainee.net, self.trainee.parameters, observations, outputs)
+
+    def predict(self, observations: Observations, outputs: Floats) -> None:
+        self._predict(self.trainee.net, self.trainee.parameters, observations, outputs)
+
+    def weights(self) -> Arrays:
+        return self.layout.read(self.trainee.parameters)
+
+    def set_weights(self, weights: Arrays) -> None:
+        self.layout.write(self.trainee.parameters, weights)
+
+    def gradients(self) -> Arrays:
+        return self.layout.read(self.trainee.gradients)
+
+    def state(self) -> Arrays:
+        state: Arrays = {"steps_taken": self.trainee.optimizer.steps_taken}
+        for name, flat in self._flat_state().items():
+            state |= prefixed(name, self.layout.read(flat))
+        return state | {"dropout_stream": self.trainee.net.dropout_stream}
+
+    def restore(self, saved: Saved) -> None:
+        saved.fill({"steps_taken": self.trainee.optimizer.steps_taken})
+        if "dropout_stream" in saved:  # the torch learner has none
+            saved.fill({"dropout_stream": self.trainee.net.dropout_stream})
+        for name, flat in self._flat_state().items():
+            self.layout.write(flat, saved.under(name).fill(self.layout.read(flat)))
+
+    def _flat_state(self) -> dict[str, Floats]:
+        optimizer = self.trainee.optimizer
+        state = {"weights": self.trainee.parameters, "second_moment": optimizer.second_moment}
+        if optimizer.beta1:
+            state["first_moment"] = optimizer.first_moment
+        if optimizer.amsgrad:
+            state["peak_second_moment"] = optimizer.peak_second_moment
+        return state
+
+
+@kernel
+def predict(net: FusedNet, parameters: Floats, observations: Observations, outputs: Floats) -> None:
+    batch_size = net.outputs.shape[0]
+    for first in range(0, observations.shape[0], batch_size):
+        count = min(batch_size, observations.shape[0] - first)
+        for row in range(count):
+            load_input(net, row, observations[first + row])
+        forward(net, parameters, count, np.False_)
+        for row in range(count):
+            for column in range(outputs.shape[1]):
+                outputs[first + row, column] = net.outputs[row, column]

@@ -1,0 +1,123 @@
+"""All the updates of one network on one rollout, in one compiled call."""
+
+import math
+
+import numpy as np
+
+from hotloop.train.arrays import Floats, Integers
+from hotloop.train.jit import concurrent_kernel, specialised, subroutine
+from hotloop.train.learners.fused.layout import FusedNet
+from hotloop.train.learners.fused.model import FusedModel, FusedTrainee
+from hotloop.train.learners.fused.optimizer import step
+from hotloop.train.learners.fused.passes import backward, forward, load_input
+from hotloop.train.rollout import CLIPPED, DIVERGENCE, ENTROPY, LOSS, Objective, Samples, Totals
+
+
+class FusedFitter:
+    def __init__(self, model: FusedModel, objective: Objective, samples: Samples) -> None:
+        self.model = model
+        self._arguments = model.trainee, objective, samples
+        self._fit = specialised(_fit, *self._arguments, np.zeros((0, 0), np.int64), 0.0, np.zeros(4))
+
+    def fit(self, orders: Integers, learning_rate: float) -> Totals:
+        totals = np.zeros(4)
+        self._fit(*self._arguments, orders, learning_rate, totals)
+        return totals
+
+
+@concurrent_kernel
+def _fit(
+    trainee: FusedTrainee,
+    objective: Objective,
+    samples: Samples,
+    orders: Integers,
+    learning_rate: float,
+    totals: Totals,
+) -> None:
+    """A large batch passes through in chunks that stay in cache, and its gradient is their sum."""
+    net, chunk_size = trainee.net, trainee.net.outputs.shape[0]
+    for epoch in range(objective.epochs):
+        order = orders[epoch % orders.shape[0]]
+        for start in range(0, order.size, objective.batch_size):
+            batch = order[start : start + objective.batch_size]
+            mean, scale = _standardise(samples.advantages, batch) if objective.normalizes else (0.0, 1.0)
+            for first in range(0, batch.size, chunk_size):
+                rows = batch[first : first + chunk_size]
+                for index in range(rows.size):
+                    load_input(net, index, samples.observations[rows[index]])
+                forward(net, trainee.parameters, rows.size, np.True_)
+                if objective.is_value:
+                    _differentiate_value_loss(net, objective, samples, rows, 1 / batch.size, totals)
+                else:
+                    _differentiate_policy_loss(net, objective, samples, rows, 1 / batch.size, mean, scale, totals)
+                backward(net, trainee.parameters, rows.size, trainee.gradients, np.bool_(first > 0))
+            step(trainee.optimizer, trainee.parameters, trainee.gradients, learning_rate)
+
+
+@subroutine
+def _standardise(advantages: Floats, rows: Integers) -> tuple[float, float]:
+    """What to subtract, and then to multiply by."""
+    if rows.size < 2:
+        return 0.0, 1.0
+    mean = squares = 0.0
+    for index in range(rows.size):
+        mean += advantages[rows[index]]
+    mean /= rows.size
+    for index in range(rows.size):
+        squares += (advantages[rows[index]] - mean) ** 2
+    return mean, 1 / (math.sqrt(squares / (rows.size - 1)) + 1e-8)
+
+
+@subroutine
+def _differentiate_value_loss(
+    net: FusedNet, objective: Objective, samples: Samples, rows: Integers, weight: float, totals: Totals
+) -> None:
+    loss = 0.0
+    for index in range(rows.size):
+        error = float(net.outputs[index, 0] - samples.returns[rows[index]])
+        loss += error * error
+        net.output_deltas[index, 0] = 2 * objective.value_weight * weight * error
+    totals[LOSS] += loss * weight
+
+
+@subroutine
+def _differentiate_policy_loss(
+    net: FusedNet,
+    objective: Objective,
+    samples: Samples,
+    rows: Integers,
+    weight: float,
+    mean: float,
+    scale: float,
+    totals: Totals,
+) -> None:
+    """PPO's clipped surrogate. Before the first update every ratio is 1, and its gradient is the plain one."""
+    action_count = net.layers[net.layers.size - 1].channels
+    for index in range(rows.size):
+        row, logits, deltas = rows[index], net.outputs[index], net.output_deltas[index]
+        highest = logits[0]
+        for action in range(1, action_count):
+            highest = max(highest, logits[action])
+        total = weighted = np.float32(0)
+        for action in range(action_count):
+            deltas[action] = math.exp(logits[action] - highest)
+            total += deltas[action]
+            weighted += deltas[action] * (logits[action] - highest)
+        log_total = math.log(total)
+        entropy = log_total - weighted / total
+
+        taken = samples.actions[row]
+        log_ratio = np.float32(logits[taken] - highest - log_total - samples.log_probabilities[row])
+        ratio, advantage = math.exp(log_ratio), (samples.advantages[row] - mean) * scale
+        clipped_ratio = min(max(ratio, 1 - objective.clip_range), 1 + objective.clip_range)
+        is_cut_off = clipped_ratio * advantage < ratio * advantage
+        slope = 0.0 if is_cut_off else -ratio * advantage
+        for action in range(action_count):
+            probability, log_probability = deltas[action] / total, logits[action] - highest - log_total
+            from_entropy = objective.entropy_weight * probability * (log_probability + entropy)
+            deltas[action] = weight * (slope * ((action == taken) - probability) + from_entropy)
+
+        totals[LOSS] -= weight * advantage * (clipped_ratio if is_cut_off else ratio)
+        totals[ENTROPY] += weight * entropy
+        totals[DIVERGENCE] += weight * (ratio - 1 - log_ratio)
+        totals[CLIPPED] += weight * (clipped_ratio != ratio)

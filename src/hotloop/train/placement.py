@@ -1,0 +1,64 @@
+"""Choose the device, the learner and the cores from the size of the work."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Literal
+
+from hotloop import machine
+from hotloop.train.packages import require
+from hotloop.train.settings import Settings
+
+# PyTorch takes about 2 ms to launch an update's kernels, in which time the fused learner does this much.
+_GPU_WORTHY_FLOPS = 150e6
+_THREAD_WORTHY_FLOPS = 100e6
+_MAX_AUTO_CORES = 8
+
+
+@dataclass(frozen=True)
+class Placement:
+    learner: Literal["fused", "torch"]
+    device: str
+    reason: str = "as asked"
+    cores: int = 1
+    torch_threads: int = 1
+
+
+def cores_for(settings: Settings) -> int:
+    return settings.threads or min(machine.cores(), _MAX_AUTO_CORES)
+
+
+def place(settings: Settings, update_flops: float) -> Placement:
+    device, reason = _choose_device(settings, update_flops)
+    is_fused = device == "cpu" and settings.learner != "torch" and settings.network is None
+    if not is_fused:
+        require(["torch"], purpose="The torch learner")
+    cores = cores_for(settings)
+    torch_threads = cores if settings.threads or (device == "cpu" and update_flops >= _THREAD_WORTHY_FLOPS) else 1
+    return Placement("fused" if is_fused else "torch", device, reason, cores, torch_threads)
+
+
+def _choose_device(settings: Settings, update_flops: float) -> tuple[str, str]:
+    if settings.device != "auto" or settings.learner == "fused":
+        return "cpu" if settings.device == "auto" else settings.device, "as asked"
+    size = f"an update is {update_flops / 1e6:,.{1 if update_flops < 1e8 else 0}f} MFLOP"
+    if update_flops < _GPU_WORTHY_FLOPS:
+        return "cpu", f"{size}, which a CPU finishes before a GPU has been told what to do"
+    if not _has_cuda():
+        return "cpu", f"{size}, which would suit a GPU, but PyTorch finds none"
+    return "cuda", f"{size}, enough to repay a GPU's launches"
+
+
+def _has_cuda() -> bool:
+    """Asks the driver first, as importing PyTorch takes seconds and 200 MB."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return False
+    if find_spec("torch") is None:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
