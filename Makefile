@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 HEADLESS := SDL_VIDEODRIVER=dummy SDL_AUDIODRIVER=dummy
 
-.PHONY: demo test test-installs lint browser docs readme constraints
+.PHONY: demo test test-installs benchmarks lint browser docs readme constraints
 
 demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent on the fast path
 	$(HEADLESS) $(BIN)/hotloop profile --python $(BIN)/python examples/lunar_dqn.py
@@ -17,7 +17,11 @@ test: lint browser ## Lint, check types and run the tests
 test-installs: $(VENV)/.dev ## Install as users do, on each Python and with the oldest libraries; downloads 3 GB
 	$(BIN)/pytest --verbose -rs tests/installs
 
-lint: $(VENV)/.dev
+benchmarks: $(VENV)/.dev ## Run every command on the benchmarks page, or those of one SECTION; takes hours
+	$(INSTALL) --requirement benchmarks/requirements.txt
+	PATH="$(abspath $(BIN)):$$PATH" $(HEADLESS) python benchmarks/reproduce.py $(SECTION)
+
+lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-cache
