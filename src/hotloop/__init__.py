@@ -4,16 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["grid_world", "learn", "load"]
+__all__ = ["grid_world", "learn", "load", "load_ipython_extension", "profile"]
+
+_HOMES = {"profile": "interactive.block", "load_ipython_extension": "interactive.magic"}  # the others are in train.api
 
 if TYPE_CHECKING:
+    from hotloop.interactive.block import profile
+    from hotloop.interactive.magic import load_ipython_extension
     from hotloop.train.api import grid_world, learn, load
 else:
 
     def __getattr__(name):
         """Import each export on first use, so that `import hotloop` costs nothing."""
         if name in __all__:
-            return getattr(import_module("hotloop.train.api"), name)
+            return getattr(import_module(f"hotloop.{_HOMES.get(name, 'train.api')}"), name)
         raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
 
     def __dir__():

@@ -12,13 +12,11 @@ import time
 from typing import Any
 
 from hotloop_recorder import guard, probes
-from hotloop_recorder.pacer import Pacer
+from hotloop_recorder.pacer import BEAT_SECONDS, Pacer
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.settings import Settings
 from hotloop_recorder.witness import edited, replies
-
-_BEAT_SECONDS = 0.2
 
 
 def start() -> None:
@@ -49,9 +47,13 @@ def start() -> None:
         session.start(recorder, environments, is_root)
         return
     lifetime.begin()
-    atexit.register(lambda: lifetime.pacer.finish("finished"))
+    atexit.register(lambda: lifetime.pacer.finish("finished", _uncaught_error()))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lifetime.after_fork)
+
+
+def _uncaught_error() -> BaseException | None:
+    return getattr(sys, "last_value", None)
 
 
 def _claim_root(folder: str) -> bool:
@@ -72,8 +74,7 @@ class _Lifetime:
 
     def begin(self) -> None:
         self.pacer = Pacer(self._recorder, self._is_root)
-        version = ".".join(map(str, sys.version_info[:3]))
-        self._recorder.spool.write("process", pid=os.getpid(), root=self._is_root, python=version)
+        self._recorder.announce(self._is_root)
         if self._is_root:
             self._recorder.sampler.start()
         # A bare thread: `threading.enumerate()` and `active_count()` stay as the script expects them.
@@ -103,12 +104,12 @@ class _Lifetime:
     def _beat(self, parent: int) -> None:
         recorder = self._recorder
         while True:
-            time.sleep(_BEAT_SECONDS)
+            time.sleep(BEAT_SECONDS)
             with recorder.shielded():
                 if self._launcher_is_gone(parent):
                     self._abandon()
                 if os.access(self._stop_file, os.F_OK):
-                    self.pacer.finish("stopped")
+                    self.pacer.finish("stopped", _uncaught_error())
                 if recorder.after_sample and not self._is_root:
                     recorder.after_sample()
                 self.pacer.beat()

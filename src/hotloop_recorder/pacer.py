@@ -21,12 +21,15 @@ from hotloop_recorder.detail.schedule import Rhythm, Schedule
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.user_code import UserCode
 
+BEAT_SECONDS = 0.2
+
 _SETTLE_SECONDS = 1.0  # lazy imports, traces and cold caches are not the steady state
 _LONG_CYCLE_SECONDS = 10.0  # a first cycle this long dwarfs them, and is too dear to throw away
 _REST_AFTER_SECONDS = 0.3
 _FEWEST_TRAINING_STEPS = 1000
 _HURRY_AFTER_SECONDS = 3.0
 _FULL_RUN_DETAIL_AFTER_SECONDS = 5.0
+_GLIMPSE_AFTER_SECONDS = 0.05  # a block may end at any moment, and there is no second run for its detail
 
 
 class Pacer:
@@ -38,6 +41,7 @@ class Pacer:
         self._rhythm = Rhythm()
         self._schedule: Schedule | None = None
         self._learning = self._detail_taken = False
+        self._glimpsed: bool | None = None  # whether it was learning by then
         self._detail_thread = self._cycles_at_stage = 0
         self._stage_began = self._boundary_at = perf_counter()
         self._drawing = 0.0  # seconds so far
@@ -60,12 +64,12 @@ class Pacer:
             with recorder.lock:
                 self._tick(whole=False)
 
-    def finish(self, reason: str) -> None:
+    def finish(self, reason: str, error: BaseException | None = None) -> None:
         recorder = self._recorder
         if not self._awake():
             return
         recorder.sampler.stop()
-        recorder.stopping = reason == "stopped" or isinstance(getattr(sys, "last_value", None), BaseException)
+        recorder.stopping = reason == "stopped" or (error is not None and not self._settings.is_block)
         with recorder.lock, recorder.shielded():
             self._tick(whole=False)
             recorder.stage = "done"
@@ -79,10 +83,10 @@ class Pacer:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        recorder.write("end", reason=reason, error=_uncaught_error())
+        recorder.write("end", reason=reason, error=None if error is None else f"{type(error).__name__}: {error}"[:500])
 
     def forget(self) -> None:
-        """In a forked child: switch off whatever the parent had open."""
+        """Switch off whatever is open, as a forked child must."""
         if self._schedule:
             with contextlib.suppress(Exception):
                 self._schedule.abandon(keep=False)
@@ -150,6 +154,9 @@ class Pacer:
         in_stage = perf_counter() - self._stage_began
         if settings.detail == "only":
             self._start_detail()
+        elif self._wants_a_glimpse() and in_stage >= _GLIMPSE_AFTER_SECONDS:
+            self._glimpsed = self._learning
+            self._start_detail(glimpse=True)
         elif recorder.stage == "settling" and in_stage >= min(_SETTLE_SECONDS, settings.seconds):
             if in_stage < _LONG_CYCLE_SECONDS or self._cycles_in_stage() > 1:
                 self._enter("steady")
@@ -164,6 +171,15 @@ class Pacer:
         else:
             self._cut_if_due()
 
+    def _wants_a_glimpse(self) -> bool:
+        return self._settings.is_block and self._glimpsed is not self._learning and self._may_take_detail()
+
+    def _may_take_detail(self) -> bool:
+        """Only the thread that opens a window can close it, and a block must leave none open."""
+        if self._settings.is_block and _thread.get_ident() != self._recorder.sampler.main_thread:
+            return False
+        return not self._detail_taken and (self._is_root or self._learning)
+
     def _is_demonstrating(self, in_stage: float) -> bool:
         """A script with no learner to watch has trained unseen, and now only shows what it learned."""
         if self._learning or self._settings.full or not self._is_root or in_stage < self._settings.seconds:
@@ -176,7 +192,7 @@ class Pacer:
         return self._meter.cycles - self._cycles_at_stage
 
     def _seconds_before_detail(self) -> float:
-        if self._detail_taken or not (self._is_root or self._learning):
+        if not self._may_take_detail():
             return inf  # a worker that only steps is timed for as long as its learner is
         seconds = self._settings.seconds
         return min(seconds, _FULL_RUN_DETAIL_AFTER_SECONDS) if self._settings.full else seconds
@@ -234,7 +250,7 @@ class Pacer:
                 holders = take(recorder.user_code)
                 recorder.write("census", steps=self._meter.steps, updates=self._meter.updates, holders=holders)
 
-    def _start_detail(self) -> None:
+    def _start_detail(self, glimpse: bool = False) -> None:
         recorder = self._recorder
         if self._settings.detail == "never":
             self._enter("detail")
@@ -243,13 +259,13 @@ class Pacer:
         with recorder.lock:
             if self._detail_taken:
                 return  # another thread got here first
-            self._detail_taken = True
+            self._detail_taken = not glimpse
         cycle_seconds = (perf_counter() - self._stage_began) / max(1, self._cycles_in_stage())
         self._enter("detail")
         recorder.sampler.stop()
         self._meter.alert_at = 0.0
         self._detail_thread = _thread.get_ident()
-        self._schedule = Schedule(recorder, self._rhythm, cycle_seconds, self._learning)
+        self._schedule = Schedule(recorder, self._rhythm, cycle_seconds, self._learning, glimpse)
         self._advance_detail("update" if self._learning else "step")
 
     def _advance_detail(self, anchor: str) -> None:
@@ -272,8 +288,3 @@ class Pacer:
             self._recorder.sampler.start()
         else:
             self.finish("time-limit")
-
-
-def _uncaught_error() -> str | None:
-    error = getattr(sys, "last_value", None)
-    return None if error is None else f"{type(error).__name__}: {error}"[:500]

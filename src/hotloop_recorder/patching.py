@@ -1,13 +1,18 @@
-"""Replace a library's function with a wrapper that the script cannot tell from it."""
+"""Replace a library's function with a wrapper that the script cannot tell from it, and put it back."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 from collections.abc import Callable
+from types import CellType
 from typing import Any
 
 Function = Callable[..., Any]
+
+_MARK = "autograph_info__"  # TensorFlow does not rewrite a function that has it
+_INHERITED = object()
 
 
 def replace(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
@@ -15,17 +20,76 @@ def replace(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None
     original = getattr(owner, name, None)
     if callable(original):
         with contextlib.suppress(AttributeError, TypeError):  # types written in C are read-only
-            setattr(owner, name, disguise(wrap(original), original))
+            assign(owner, name, disguise(wrap(original), original))
+
+
+def assign(owner: Any, name: str, value: Any) -> None:
+    """`setattr`, which an open journal can undo."""
+    before = vars(owner).get(name, _INHERITED)
+    setattr(owner, name, value)
+    if journal := Journal.current:
+        journal.before.setdefault((owner, name), before)
+        journal.assigned[id(value)] = value
 
 
 def disguise(wrapper: Function, original: Function) -> Function:
     """Give the wrapper the original's name, so that it pickles and prints the same."""
     functools.update_wrapper(wrapper, original)
-    wrapper.autograph_info__ = None  # type: ignore[attr-defined]  # TensorFlow must not rewrite it
+    setattr(wrapper, _MARK, None)
+    if journal := Journal.current:
+        journal.wrappers[id(wrapper)] = wrapper
     return wrapper
+
+
+def is_disguised(function: Any) -> bool:
+    return hasattr(function, _MARK)
 
 
 def hide_frame(error: BaseException) -> None:
     """Drop the catching frame from the traceback. Follow it with a bare `raise`."""
     if error.__traceback__ is not None:
         error.__traceback__ = error.__traceback__.tb_next
+
+
+class Journal:
+    """The patches made since it was opened, for a recorder that ends before its process does."""
+
+    current: Journal | None = None
+
+    def __init__(self) -> None:
+        self.before: dict[tuple[Any, str], Any] = {}
+        self.assigned: dict[int, Any] = {}
+        self.wrappers: dict[int, Any] = {}
+        Journal.current = self
+
+    def undo(self) -> None:
+        Journal.current = None
+        for (owner, name), before in self.before.items():
+            now = id(vars(owner).get(name))
+            if now not in self.assigned and now not in self.wrappers:
+                continue  # someone has replaced ours, and theirs must stay
+            if before is _INHERITED:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, before)
+        self._unwrap_copies()
+        for table in (self.before, self.assigned, self.wrappers):
+            table.clear()
+
+    def _unwrap_copies(self) -> None:
+        """A module may have imported a wrapper by name. A library may have wrapped it, as torch does each `step`."""
+        for holder in gc.get_objects():
+            if type(holder) is CellType:
+                with contextlib.suppress(ValueError):  # it is empty
+                    if id(holder.cell_contents) in self.wrappers:
+                        holder.cell_contents = self._original(holder.cell_contents)
+            elif type(holder) is dict and ("__spec__" in holder or "__wrapped__" in holder):
+                if id(holder.get("__wrapped__")) in self.wrappers:
+                    holder.pop(_MARK, None)
+                copies = [name for name, value in list(holder.items()) if id(value) in self.wrappers]
+                holder.update({name: self._original(holder[name]) for name in copies})
+
+    def _original(self, function: Any) -> Any:
+        while id(function) in self.wrappers:
+            function = function.__wrapped__
+        return function

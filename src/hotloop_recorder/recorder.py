@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import gc
+import os
 import sys
 import time
 import traceback
@@ -62,6 +64,9 @@ class Recorder:
         self.probes_seen: set[str] = set()
         self._counts: dict[str, int] = {}
 
+    def announce(self, is_root: bool) -> None:
+        self.write("process", pid=os.getpid(), root=is_root, python=".".join(map(str, sys.version_info[:3])))
+
     def write(self, event: str, **fields: Any) -> None:
         self.stacks.flush()
         self.spool.write(event, **fields)
@@ -71,6 +76,11 @@ class Recorder:
         self._counts[event] = self._counts.get(event, 0) + 1
         if self._counts[event] <= _MOST_OF_ONE_EVENT and (self.stage != "done" or event != "optimizer_built"):
             self.write(event, node=self.stacks.node(sys._getframe()), time=self.now(), **fields)
+
+    def existing(self, *classes: type) -> list[Any]:
+        """The objects of these classes that were made before a block began."""
+        objects = gc.get_objects() if self.settings.is_block else []
+        return [found for found in objects if issubclass(type(found), classes)]
 
     def now(self) -> float:
         return round(perf_counter() - self._origin, 6)

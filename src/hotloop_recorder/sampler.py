@@ -59,7 +59,7 @@ class Sampler:
         self._script_handler: Any = signal.SIG_DFL
         self._script_switch_interval = sys.getswitchinterval()
         self._handler_is_ours = False
-        self._running = False
+        self._running = self._closed = False
         self.method = "signal" if hasattr(signal, "setitimer") else "thread"
         self._thread_started = False
         if self.method == "signal":
@@ -70,22 +70,34 @@ class Sampler:
         self._running = True
         self._timetable.advance(time.perf_counter())
         if self.method == "signal" and not self._handler_is_ours:
-            if _thread.get_ident() == self.main_thread:
-                self._script_handler = self._set_handler(signal.SIGALRM, self._on_signal)
-                signal.siginterrupt(signal.SIGALRM, False)
-                self._handler_is_ours = True
-            else:
-                self.method = "thread"
+            self._take_the_signal()
         if self.method == "signal":
             self._arm()
         elif not self._thread_started:
             self._thread_started = True
+            if not hasattr(signal, "setitimer"):
+                self.use_thread()
             _thread.start_new_thread(self._loop, ())
+
+    def _take_the_signal(self) -> None:
+        if signal.getsignal(signal.SIGALRM) in (signal.SIG_DFL, signal.SIG_IGN):
+            with contextlib.suppress(ValueError):  # only the main thread may set handlers
+                self._script_handler = self._set_handler(signal.SIGALRM, self._on_signal)
+                signal.siginterrupt(signal.SIGALRM, False)
+                self._handler_is_ours = True
+        if not self._handler_is_ours:
+            self.use_thread()
 
     def stop(self) -> None:
         self._running = False
-        if self.method == "signal":
+        if self.method == "signal" and self._handler_is_ours:
             self._set_timer(signal.ITIMER_REAL, 0)
+
+    def close(self) -> None:
+        self.stop()
+        self._closed = True
+        self._hand_over()
+        sys.setswitchinterval(self._script_switch_interval)
 
     def restart(self) -> None:
         """Neither the timer nor the thread survives a fork."""
@@ -120,9 +132,7 @@ class Sampler:
                 self._arm()
 
     def _loop(self) -> None:
-        if not hasattr(signal, "setitimer"):
-            self.use_thread()
-        while True:
+        while not self._closed:
             time.sleep(self._wait())
             until = self._timetable.advance(time.perf_counter())
             if self._running:

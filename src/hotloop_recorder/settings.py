@@ -15,13 +15,12 @@ class Settings(NamedTuple):
     started: float  # seconds since the epoch; every recorded time counts from here
     seconds: float
     full: bool
-    allow_shell: bool
     step_function: str | None
-    main_package: str | None  # with -m, this package is the user's code even if it is installed
-    # When the detail windows open: `after` the timing; `early` in it, for a block of unknown length; `never`; or `only`
-    # they, in the second run of a script that ended too soon for them.
-    detail: str
+    allow_shell: bool = False
+    main_package: str | None = None  # with -m, this package is the user's code even if it is installed
+    detail: str = "after"  # when the detail windows open: `after` the timing, `never`, or `only` they, in a second run
     notebook: str | None = None
+    is_block: bool = False  # the process goes on after the recording, and cannot be run a second time
 
     @classmethod
     def from_environment(cls) -> Settings:

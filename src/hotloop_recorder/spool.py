@@ -15,8 +15,11 @@ class Spool:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._descriptor: int | None = None
+        self._closed = False
 
     def write(self, event: str, **fields: Any) -> None:
+        if self._closed:
+            return
         data = (json.dumps({"event": event, **fields}, separators=(",", ":")) + "\n").encode()
         with contextlib.suppress(OSError):  # a full disk must not crash the user's training
             if self._descriptor is None:
@@ -24,6 +27,11 @@ class Spool:
                 self._descriptor = _open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
             while data:
                 data = data[_write(self._descriptor, data) :]
+
+    def close(self) -> None:
+        self._closed = True
+        if self._descriptor is not None:
+            os.close(self._descriptor)
 
     def restart(self) -> None:
         """Leave the parent's file alone after a fork."""

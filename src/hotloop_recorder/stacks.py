@@ -26,6 +26,7 @@ class Stacks:
         self._user_code = user_code
         self._spool = spool
         self._environment_codes: dict[int, CodeType] = {}
+        self.floor: FrameType | None = None  # it and its callers are left out
         self.restart()
 
     def restart(self) -> None:
@@ -87,8 +88,8 @@ class Stacks:
     def _walk(self, frame: FrameType | None) -> list[int]:
         """Frame numbers from the innermost outwards."""
         path = []
-        frame_at = self._frame_at
-        while frame is not None:
+        frame_at, floor = self._frame_at, self.floor
+        while frame is not None and frame is not floor:
             code = frame.f_code
             key = (id(code), frame.f_lasti)
             number = frame_at.get(key)

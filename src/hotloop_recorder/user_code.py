@@ -8,6 +8,7 @@ import sys
 from types import FunctionType, ModuleType
 
 _RECORDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_HOTLOOP = os.path.join(os.path.dirname(os.path.dirname(_RECORDER)), "hotloop", "")
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
@@ -67,7 +68,9 @@ class UserCode:
         return set(filter(self.has_file, {function.__code__.co_filename for function in functions}))
 
     def _decide(self, path: str) -> bool:
-        if path.startswith("<") or is_recorder_file(path) or "__autograph_generated" in path:
+        if path.startswith("<"):
+            return path.startswith("<ipython-input-")
+        if path.startswith((_RECORDER, _HOTLOOP)) or "__autograph_generated" in path:
             return False
         if path.endswith((".so", ".pyd", ".pyx", "sitecustomize.py")):
             return False

@@ -61,9 +61,12 @@ class Job:
             return [self.python, str(runner), os.path.abspath(self.script), *self.arguments]
         return [self.python, *(["-m"] if self.is_module else []), self.script, *self.arguments]
 
-    def check(self) -> None:
+    def check_step(self) -> None:
         if self.step_function and not _STEP_FUNCTION.fullmatch(self.step_function):
             raise UsageError(f"--step takes FUNCTION, CLASS.METHOD or MODULE:CLASS.METHOD, not {self.step_function}.")
+
+    def check(self) -> None:
+        self.check_step()
         kind = "module" if self.is_module else self._kind_of_path()
         text = notebook_text(self.script) if kind == "notebook" else ""
         try:

@@ -1,24 +1,21 @@
 """Turn a job into a saved recording."""
 
-import contextlib
 import dataclasses
-import importlib.metadata
 import math
-import re
 import shutil
-import tempfile
 import time
 from pathlib import Path
 
 from hotloop import machine
 from hotloop.launch import changes
+from hotloop.launch.folders import as_text, launch_event, new_folder
 from hotloop.launch.job import Job
 from hotloop.launch.output import Line, Output
 from hotloop.launch.progress import Progress, Watcher
 from hotloop.launch.supervisor import NOTEBOOK_TEXT, Supervisor
 from hotloop.recording import files
-from hotloop.recording.events import Launch, MatrixRate, Window
-from hotloop.recording.model import FORMAT, Log, Recording, lead_of
+from hotloop.recording.events import MatrixRate, Window
+from hotloop.recording.model import Log, Recording, lead_of
 from hotloop.recording.spool import SECOND_RUN_FOLDER, LauncherSpool
 
 OUTPUT_LOG = "output.log"
@@ -28,13 +25,13 @@ _LINES_SHOWN = 30
 def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[Recording, Path]:
     """Run the job. Returns its recording, and the run's folder, where that is saved."""
     job.check()
-    folder = _new_folder(job)
+    folder = new_folder(job)
     project = [Path.cwd(), *([] if job.is_module else [Path(job.script).resolve().parent])]
     before = None if job.full else changes.snapshot(project, folder.parent)
 
     started = time.time()
     spool = LauncherSpool(folder)
-    spool.write(_launch_event(job, started))
+    spool.write(launch_event(job, started))
     output = None if job.full else Output(folder / OUTPUT_LOG, math.inf if show_all_output else _LINES_SHOWN)
     supervisor = Supervisor(job, folder, started)
     outcome = supervisor.run(output, watcher, spool.write)
@@ -49,61 +46,13 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
         if job.detail == "after" and (rate := machine.matrix_rate(job.python)):
             spool.write(MatrixRate(rate))
     if before:
-        outcome.changed_files = [_text(path) for path in changes.changed_files(before)[:100]]
+        outcome.changed_files = [as_text(path) for path in changes.changed_files(before)[:100]]
         outcome.watched_all_files = before.complete
     spool.write(outcome)
     files.save(recording, folder)
     for name in ("stop", "root.pid", NOTEBOOK_TEXT):
         (folder / name).unlink(missing_ok=True)
     return recording, folder
-
-
-def _launch_event(job: Job, started: float) -> Launch:
-    return Launch(
-        format=FORMAT,
-        hotloop=_own_version(),
-        script=_text(job.script),
-        arguments=list(map(_text, job.arguments)),
-        is_module=job.is_module,
-        directory=_text(Path.cwd()),
-        started=started,
-        seconds=job.seconds,
-        full=job.full,
-        cores=machine.cores(),
-        memory_bytes=machine.memory_bytes(),
-        step_function=job.step_function,
-    )
-
-
-def _own_version() -> str:
-    try:
-        return importlib.metadata.version("hotloop")
-    except importlib.metadata.PackageNotFoundError:  # run from a source tree
-        return "unknown"
-
-
-def _text(name: object) -> str:
-    """A path or argument as valid Unicode, whatever bytes it came from."""
-    return str(name).encode(errors="replace").decode()
-
-
-def _new_folder(job: Job) -> Path:
-    name = re.sub(r"[^\w.-]", "_", job.script if job.is_module else Path(job.script).stem)[:60]
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    try:
-        runs = Path.cwd() / files.RUNS_FOLDER
-        runs.mkdir(exist_ok=True)
-        with contextlib.suppress(FileExistsError), (runs / ".gitignore").open("x") as file:
-            file.write("*\n")
-        for suffix in ("", *(f"-{number}" for number in range(2, 1000))):
-            with contextlib.suppress(FileExistsError):
-                (runs / f"{stamp}-{name}{suffix}").mkdir()
-                return runs / f"{stamp}-{name}{suffix}"
-    except OSError:  # a read-only project
-        pass
-    folder = Path(tempfile.mkdtemp(prefix="hotloop-"), f"{stamp}-{name}")
-    folder.mkdir()
-    return folder
 
 
 def _run_for_detail(job: Job, folder: Path, first_run_seconds: float) -> list[Log]:

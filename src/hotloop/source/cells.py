@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 KERNEL_FILE = "<cells>"  # what the cells of a running kernel are filed under
 
+_NEWLINE = re.compile(r"\r\n|\r|\n")
 _MARKER = re.compile(r"# %% ── (?:cell |In\[)(\d+)\]? ──")
 
 
@@ -36,6 +37,13 @@ def label(file: str, cell: int) -> str:
     return f"In[{cell}]" if file == KERNEL_FILE else f"cell {cell}"
 
 
+def lines_of(source: str) -> list[str]:
+    """IPython lets a whole cell be indented."""
+    lines = _NEWLINE.split(source)
+    first = next((line for line in lines if line.strip() and not line.lstrip().startswith(("#", "%%"))), "")
+    return [line.removeprefix(first.removesuffix(first.lstrip())) for line in lines]
+
+
 def join(file: str, cells: Mapping[int, Sequence[str]]) -> list[str]:
     lines = []
     for cell, own in cells.items():
@@ -58,6 +66,11 @@ def split(lines: Sequence[str]) -> dict[int, list[str]]:
         else:
             own.append(line)
     return {cell: own[1:] if own[:1] == [""] else own for cell, own in cells.items()}
+
+
+def first_lines(lines: Sequence[str]) -> dict[int, int]:
+    """The line of the text on which each cell begins."""
+    return {int(marker[1]): index + 3 for index, line in enumerate(lines) if (marker := _MARKER.fullmatch(line))}
 
 
 def spot(file: str, lines: Sequence[str], line: int) -> Spot:

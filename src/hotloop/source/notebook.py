@@ -13,7 +13,6 @@ import msgspec
 from hotloop.source import cells, magics
 
 _FILE = "notebook.ipynb"
-_NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
 class BadNotebook(ValueError):
@@ -67,7 +66,7 @@ class Notebook:
                 source = bytes(cell.source)
                 start = position + _offset_of_source(raw, source)
                 self._spans[number] = (start, start + len(source))
-                self.cells[number] = _lines(msgspec.json.decode(source, type=str | list[str]))
+                self.cells[number] = cells.lines_of("".join(msgspec.json.decode(source, type=str | list[str])))
             position += len(raw)
 
     def with_text(self, text: str) -> bytes:
@@ -118,13 +117,6 @@ def _offset_of_source(cell: bytes, source: bytes) -> int:
     """The last, since Jupyter sorts its keys, and a cell's metadata or outputs might quote the same."""
     found = [key.end() for key in re.finditer(rb'"source"\s*:\s*', cell) if cell.startswith(source, key.end())]
     return found[-1] if found else cell.rindex(source)
-
-
-def _lines(source: str | list[str]) -> list[str]:
-    """IPython lets a whole cell be indented."""
-    lines = _NEWLINE.split("".join(source))
-    first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
-    return [line.removeprefix(first.removesuffix(first.lstrip())) for line in lines]
 
 
 def _trimmed(lines: list[str], start: bool = True, end: bool = True) -> list[str]:

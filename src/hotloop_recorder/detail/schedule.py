@@ -45,7 +45,7 @@ class Rhythm:
 
 
 class Schedule:
-    def __init__(self, recorder: Recorder, rhythm: Rhythm, cycle_seconds: float, learning: bool) -> None:
+    def __init__(self, recorder: Recorder, rhythm: Rhythm, cycle_seconds: float, learning: bool, glimpse: bool) -> None:
         self._recorder = recorder
         self._rhythm = rhythm
         self._timers = recorder.instruments.timers
@@ -58,7 +58,7 @@ class Schedule:
         self._whole_cycles = learning and recorder.meter.step_calls > 0
         self._deadline = perf_counter() + _GIVE_UP_SECONDS
         long = self._whole_cycles and cycle_seconds > _SHORT_CYCLE_SECONDS and rhythm.steps + rhythm.updates > 4
-        self._plan = self._parts_of_a_long_cycle() if long else self._short_cycles()
+        self._plan = self._parts_of_a_long_cycle() if long else self._glimpse() if glimpse else self._short_cycles()
         recorder.instruments.interrupt = self._pause
 
     def advance(self, anchor: str) -> bool:
@@ -89,6 +89,10 @@ class Schedule:
         if self._undo:
             undo, self._undo = self._undo, None
             undo()
+
+    def _glimpse(self) -> Plan:
+        for instruments in (self._inspectors, self._timers):
+            yield from self._watch(instruments, self._cycles(_TIMER_SECONDS, most=5))
 
     def _short_cycles(self) -> Plan:
         settings = self._recorder.settings

@@ -20,7 +20,8 @@ _IDLE_CALL_NS = 12_000  # what such a call takes when the GPU has nothing left t
 
 
 class TorchTiming:
-    def __init__(self, torch: Any, script_profiler: ScriptProfiler) -> None:
+    def __init__(self, torch: Any, script_profiler: ScriptProfiler, may_trace_gpu: bool) -> None:
+        self._may_trace_gpu = may_trace_gpu  # once CUDA has been traced, its launches stay slower
         self._torch = torch
         self._script_profiler = script_profiler
         self._profile: Any = None
@@ -32,7 +33,7 @@ class TorchTiming:
         if self._script_profiler.is_on():
             return False  # starting a second one would silently empty the script's table
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it announces itself on the script's stderr
-        on_gpu = {"use_device": "cuda"} if torch.cuda.is_initialized() else {}
+        on_gpu = {"use_device": "cuda"} if self._may_trace_gpu and torch.cuda.is_initialized() else {}
         try:
             self._profile = torch.autograd.profiler.profile(record_shapes=True, use_kineto=True, **on_gpu)
         except TypeError:

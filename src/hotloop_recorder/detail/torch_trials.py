@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import random
 import statistics
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,23 @@ if TYPE_CHECKING:
 _SECONDS_EACH = 0.1
 _MOST_NETWORKS = 6
 _BATCH_ROWS = 64
+
+
+def default_device(torch: Any) -> Any:
+    """What was given to `torch.set_default_device`, if anything."""
+    context = getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None)
+    return getattr(getattr(context, "device_context", context), "device", None)
+
+
+@contextlib.contextmanager
+def _keeping_generators(torch: Any) -> Iterator[None]:
+    numpy_random = sys.modules.get("numpy.random")
+    with contextlib.ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        if numpy_random:
+            undo.callback(numpy_random.set_state, numpy_random.get_state())
+        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+            yield
 
 
 class TorchTrials:
@@ -36,8 +55,13 @@ class TorchTrials:
     def run(self) -> None:
         torch = self._torch
         self._recorder.write("torch_state", threads=torch.get_num_threads(), anomaly=torch.is_anomaly_enabled())
-        if self._recorder.settings.full or self._recorder.stopping:
+        settings = self._recorder.settings
+        if (settings.full and not settings.is_block) or self._recorder.stopping:
             return  # a trial runs the user's `forward`, which may have effects
+        with _keeping_generators(torch):
+            self._try_all()
+
+    def _try_all(self) -> None:
         seen: set[Any] = set()
         for number, (network, example) in list(self._networks.examples.items()):
             twin = (repr(network), None if example is None else tuple(example.shape))
@@ -106,8 +130,10 @@ class TorchTrials:
             with torch.device("cpu"):
                 calls()
 
-        with contextlib.suppress(Exception):
-            torch.set_default_device(None)
+        with contextlib.suppress(Exception), contextlib.ExitStack() as undo:
+            if device := default_device(torch):
+                torch.set_default_device(None)
+                undo.callback(torch.set_default_device, device)
             self._race("device-hook", 0, hooked, calls, per=100)
 
     def _race(self, name: str, network: int, before: Callable[[], Any], after: Callable[[], Any], per: int = 1) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from hotloop_recorder.patching import Function, disguise, hide_frame, replace
+from hotloop_recorder.patching import Function, assign, disguise, hide_frame, is_disguised, replace
 from hotloop_recorder.probes.resting import TIMED_STEPS, Resting
 from hotloop_recorder.probes.returns import Returns
 from hotloop_recorder.recorder import Recorder
@@ -39,7 +39,7 @@ def each_subclass(base: Any, visit: Callable[[Any], None]) -> None:
             super(base, cls).__init_subclass__(**kwargs)
         visit(cls)
 
-    base.__init_subclass__ = classmethod(on_subclass)
+    assign(base, "__init_subclass__", classmethod(on_subclass))
     waiting = [base]
     while waiting:
         cls = waiting.pop()
@@ -50,7 +50,7 @@ def each_subclass(base: Any, visit: Callable[[Any], None]) -> None:
 def defines(cls: Any, name: str) -> bool:
     """Whether the class itself has a plain method of this name that no probe has wrapped yet."""
     method = vars(cls).get(name)
-    return type(method) is type(defines) and not hasattr(method, "autograph_info__")
+    return type(method) is type(defines) and not is_disguised(method)
 
 
 class Environments:
@@ -83,7 +83,7 @@ class Environments:
             inner = timed(function)
 
             def wrapper(*args: Any, **kwargs: Any) -> Any:
-                if meter.inside() != "env" and args:
+                if meter.inside() != "env" and args and self.recorder.stage != "done":
                     meter.resets += 1
                     self._before_reset(args[0])
                 try:
@@ -155,7 +155,7 @@ class _Step:
     def arm(self) -> None:
         if not self._armed and getattr(self._owner, self._name) is self._original:
             self._armed, self._nested_calls = True, 0
-            setattr(self._owner, self._name, self._wrapper)
+            assign(self._owner, self._name, self._wrapper)
 
     def _retire(self) -> None:
         if getattr(self._owner, self._name) is self._wrapper:

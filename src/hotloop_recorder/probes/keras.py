@@ -97,3 +97,4 @@ def _probe_optimizers(base: Any, recorder: Recorder) -> None:
     if defines(base, "apply_gradients"):
         replace(base, "__init__", constructing)
         each_subclass(base, visit)
+        recorder.has_learner |= bool(recorder.existing(base))

@@ -13,17 +13,18 @@ from hotloop_recorder.detail.torch_device_hook import DeviceHook
 from hotloop_recorder.detail.torch_networks import TorchNetworks
 from hotloop_recorder.detail.torch_operators import TorchOperators
 from hotloop_recorder.detail.torch_timing import ScriptProfiler, TorchTiming
-from hotloop_recorder.detail.torch_trials import TorchTrials
+from hotloop_recorder.detail.torch_trials import TorchTrials, default_device
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.probes.environments import defines, each_subclass
 from hotloop_recorder.recorder import Recorder
+from hotloop_recorder.stacks import ROOT
 
 
 def attach(torch: Any, recorder: Recorder) -> None:
     script_profiler = ScriptProfiler(torch, recorder)
     networks = TorchNetworks(torch, recorder)
     instruments = recorder.instruments
-    instruments.timers.append(TorchTiming(torch, script_profiler))
+    instruments.timers.append(TorchTiming(torch, script_profiler, may_trace_gpu=not recorder.settings.is_block))
     instruments.inspectors += [TorchOperators(torch, recorder, script_profiler), networks]
     instruments.call_watchers.setdefault("forward", []).append(networks.watch_call)
     hook = DeviceHook(recorder)
@@ -50,12 +51,27 @@ class _Learning:
         for name in ("set_detect_anomaly", "detect_anomaly"):
             replace(getattr(torch.autograd, name), "__init__", self._noting("anomaly_detection", lambda *_, **__: {}))
         replace(torch.cuda, "_lazy_init", self._noting_cuda(torch))
+        self._note_what_exists(torch)
+
+    def _note_what_exists(self, torch: Any) -> None:
+        """A block comes after its set-up. No stack says where that was."""
+        for optimizer in self._recorder.existing(torch.optim.Optimizer):
+            self._recorder.has_learner = True
+            if hasattr(optimizer, "param_groups"):  # not one whose construction failed
+                self._recorder.write(
+                    "optimizer_built", node=ROOT, **self._describe(optimizer) | {"same_weights": False}
+                )
+        if device := default_device(torch):
+            self._recorder.write("default_device", node=ROOT, device=str(device))
+        if torch.cuda.is_initialized():
+            torch.cuda._lazy_init()
 
     def _probe_step(self, cls: Any) -> None:
         if defines(cls, "step"):
             replace(cls, "step", self._recorder.meter.timed("optimizer", self._after_step))
 
     def _after_step(self, args: Any, _kwargs: Any, _result: Any) -> None:
+        self._recorder.has_learner = True  # an optimizer that was unpickled has not been constructed
         self._networks.after_step(args[0])
         self._recorder.meter.count_update()
 
@@ -72,22 +88,21 @@ class _Learning:
                 hide_frame(error)
                 raise
             with self._recorder.shielded():
-                self._note_optimizer(optimizer)
+                self._recorder.note("optimizer_built", **self._describe(optimizer))
 
         return wrapper
 
-    def _note_optimizer(self, optimizer: Any) -> None:
+    def _describe(self, optimizer: Any) -> dict[str, Any]:
         weights = next((weights for group in optimizer.param_groups for weights in group["params"]), None)
         known = self._first_weights.get(id(weights))
         if weights is not None:
             self._first_weights[id(weights)] = weakref.ref(weights)
         settings = {name: value for name, value in optimizer.defaults.items() if isinstance(value, (int, float))}
-        self._recorder.note(
-            "optimizer_built",
-            name=type(optimizer).__name__,
-            settings={name: float(value) for name, value in settings.items()},
-            same_weights=known is not None and known() is weights,
-        )
+        return {
+            "name": type(optimizer).__name__,
+            "settings": {name: float(value) for name, value in settings.items()},
+            "same_weights": known is not None and known() is weights,
+        }
 
     def _noting(self, event: str, fields: Any) -> Any:
         def wrap(function: Function) -> Function:

@@ -1,0 +1,1 @@
+"""Profile a block or a cell inside the user's own process."""
