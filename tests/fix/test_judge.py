@@ -117,7 +117,9 @@ def test_a_reference_that_has_been_outrun_gives_way_for_a_rare_branch(tmp_path):
 
 
 def test_the_greedy_branch_is_reached_while_epsilon_is_still_near_one(tmp_path):
-    with subject("corridor.py", tmp_path, ("coin.random() < 0.5", "np.random.rand() < 0.999999"), learns=False) as found:
+    with subject(
+        "corridor.py", tmp_path, ("coin.random() < 0.5", "np.random.rand() < 0.999999"), learns=False
+    ) as found:
         found.prove(("table[state].argmax()", "np.argmax(table[state])"))
         with pytest.raises(NotProved, match="differ"):
             found.prove(("table[state].argmax()", "table[state].argmin()"))

@@ -23,6 +23,7 @@ from hotloop.recording.events import Ending, MatrixRate, Outcome, Usage
 from hotloop.recording.model import Recording, lead_of
 from hotloop.recording.spool import LauncherSpool, SpoolReader
 from hotloop.report.json import to_json
+from hotloop.report.layout import WIDEST, standard_output
 from hotloop.report.summary import Summary, summarise
 from hotloop.report.terminal import View, print_report
 from hotloop.rules import rule_named
@@ -31,7 +32,7 @@ from hotloop_recorder.block import Block
 from hotloop_recorder.settings import VARIABLE, Settings
 
 _EXPECTED_SECONDS = 5.0  # sets the pace of the samples
-_TEXT_WIDTH = 120
+_TEXT_ROWS = 50
 
 
 def profile(*, step: str | None = None, ignore: Iterable[str] = (), show: bool = True) -> "Run":
@@ -72,7 +73,8 @@ class Run:
         if self._summary is None:
             return "<hotloop run, with no report yet>"
         text = io.StringIO()
-        print_report(self._summary, Console(file=text, width=_TEXT_WIDTH, force_jupyter=False), View())
+        console = Console(file=text, width=WIDEST, height=_TEXT_ROWS, color_system=None, force_jupyter=False)
+        print_report(self._summary, console, View())
         return text.getvalue().strip("\n")
 
     __repr__ = __str__
@@ -110,7 +112,7 @@ class Run:
         if self._show and hasattr(kernel.shell(), "kernel"):
             sys.modules["IPython.display"].display(self)
         elif self._show:
-            print_report(self._summary, Console(highlight=False), View())
+            print_report(self._summary, standard_output(), View())
 
     def _look(self) -> None:
         elapsed = time.time() - self._started

@@ -51,6 +51,11 @@ def latest_run(directory: Path) -> Path:
     return max(runs, key=lambda folder: folder.name)
 
 
+def is_recording(path: Path) -> bool:
+    """By its name, or for a folder by what is in it."""
+    return any((path / name).exists() for name in (FILE_NAME, LAUNCHER_FILE)) if path.is_dir() else path.suffix == ".gz"
+
+
 def load(path: Path) -> Recording:
     """Open a recording, or a run's folder, even one whose launcher was killed before it could pack it."""
     if path.is_dir() and not (path / FILE_NAME).exists():

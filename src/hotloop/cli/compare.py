@@ -1,0 +1,66 @@
+"""`hotloop compare`: say why one program is slower than another."""
+
+import contextlib
+import math
+import sys
+from typing import Annotated
+
+import typer
+
+from hotloop.cli import reporting, running
+from hotloop.errors import UsageError
+
+_SIDE = 'A script, a notebook or a recording. Put arguments in quotes with it: "train.py --seed 1".'
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help=_SIDE)],
+    b: Annotated[str, typer.Argument(metavar="B", help="The same, for the other side.")],
+    fail_if_slower: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="Exit with 1 if B takes this much longer per step than A.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs of each script.")] = 5,
+    seconds: running.SecondsOption = 3.0,
+    wait: running.WaitOption = 120.0,
+    python: Annotated[
+        list[str] | None, typer.Option(metavar="EXE", help="The interpreter. Give it twice for A's and B's.")
+    ] = None,
+    step: running.StepOption = None,
+    allow_shell: running.AllowShellOption = False,
+    json_path: reporting.JsonOption = None,
+    top: reporting.TopOption = None,
+) -> None:
+    """Find out why one program is slower than another."""
+    from hotloop.compare import rounds as runner
+    from hotloop.launch.job import Job, find_python
+    from hotloop.report import compare_words
+    from hotloop.report.compare_json import to_json
+    from hotloop.report.compare_terminal import print_comparison
+    from hotloop.report.fix_terminal import FixProgress
+    from hotloop.report.layout import standard_output
+
+    running.check_seconds(seconds=seconds, wait=wait)
+    reporting.check_json_path(json_path)
+    if fail_if_slower is not None and not 0 <= fail_if_slower < math.inf:
+        raise UsageError(f"--fail-if-slower takes a percentage of 0 or more, not {fail_if_slower:g}.")
+    pythons = [find_python(named) for named in python or [None]]
+    if len(pythons) > 2:
+        raise UsageError("Give --python once for both sides, or twice: for A, and then for B.")
+    first, second = (
+        runner.entry_for(name, Job("", (), False, interpreter, seconds, wait, False, allow_shell, step))
+        for name, interpreter in ((a, pythons[0]), (b, pythons[-1]))
+    )
+    threshold = 1 + (fail_if_slower or 0) / 100
+    with contextlib.closing(FixProgress()) as progress:
+        comparison = runner.compare(first, second, progress, rounds, threshold)
+
+    if json_path is not None:
+        try:
+            json_path.write_bytes(to_json(comparison))
+        except OSError as error:
+            raise UsageError(f"Cannot write {json_path}: {error.strerror}.") from None
+    print_comparison(comparison, standard_output(), top)
+    if fail_if_slower is not None:
+        failed = comparison.ratio.value > threshold and comparison.ratio.differs_from(1)
+        print(compare_words.gate(comparison, threshold, failed), file=sys.stderr)
+        raise typer.Exit(int(failed))

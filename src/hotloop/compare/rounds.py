@@ -1,0 +1,115 @@
+"""Run the two sides in turn, as A B B A A B, so that a drifting machine slows both alike."""
+
+import dataclasses
+import math
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from hotloop.analysis.profile import Profile
+from hotloop.compare.comparison import Comparison
+from hotloop.compare.noise import Ratio
+from hotloop.compare.side import Side
+from hotloop.errors import HotloopError, UsageError
+from hotloop.launch.job import Job
+from hotloop.launch.progress import Watcher
+from hotloop.launch.record import record
+from hotloop.recording import files
+from hotloop.recording.events import End
+from hotloop.recording.model import Recording
+
+_ROUNDS_FOR_A_CLOSE_CALL = 3
+_PRECISE = 1.05
+_REPLIES = "replies"  # see the recorder's witness/replies.py
+
+
+class Listener(Watcher, Protocol):
+    def doing(self, activity: str) -> None: ...
+
+
+class Entry(NamedTuple):
+    """A side as the user named it."""
+
+    name: str
+    source: Job | Path
+
+
+def entry_for(name: str, settings: Job) -> Entry:
+    """A recording, a script, or in quotes a script or `-m MODULE` with its arguments."""
+    if os.path.exists(name):
+        if files.is_recording(Path(name)):
+            return Entry(name, Path(name).absolute())
+        words = [name]
+    else:
+        try:
+            words = shlex.split(name.replace("\\", "\\\\") if os.name == "nt" else name)
+        except ValueError as error:
+            raise UsageError(f"Cannot split {name} into a script and its arguments: {error}.") from None
+    is_module = words[:1] == ["-m"]
+    if len(words) <= is_module:
+        raise UsageError(f'"{name}" names nothing to run. Give a script, a notebook, "-m MODULE" or a recording.')
+    script, *arguments = words[is_module:]
+    job = dataclasses.replace(settings, script=script, arguments=tuple(arguments), is_module=is_module)
+    job.check()
+    return Entry(name, job)
+
+
+def compare(a: Entry, b: Entry, listener: Listener, most_rounds: int, threshold: float = 1.0) -> Comparison:
+    """Stops early once the ratio is clearly on one side of the `threshold`, or is known closely."""
+    entries = {"A": a, "B": b}
+    sides = {label: _opened(name, path) for label, (name, path) in entries.items() if isinstance(path, Path)}
+    jobs = {label: job for label, (_, job) in entries.items() if isinstance(job, Job)}
+    for number in range(1, most_rounds + 1 if jobs else 0):
+        for label in list(jobs)[:: 1 if number % 2 else -1]:
+            listener.doing(f"Round {number}: running {label}, {entries[label].name}")
+            if label in sides:
+                _run_again(sides[label], jobs[label], listener)
+            else:
+                recording, folder = record(_answering(jobs[label], os.devnull), listener)
+                sides[label] = Side(entries[label].name, folder, [_checked(entries[label].name, recording)])
+        if number > 1 and _is_settled(Comparison(sides["A"], sides["B"]).ratio, number, threshold):
+            break
+    return Comparison(sides["A"], sides["B"])
+
+
+def _is_settled(ratio: Ratio, rounds: int, threshold: float) -> bool:
+    if abs(math.log(ratio.value / threshold)) > 2 * math.log(ratio.doubt):
+        return True
+    are_alike = threshold == 1 and ratio.doubt <= _PRECISE
+    return rounds >= _ROUNDS_FOR_A_CLOSE_CALL and (are_alike or ratio.differs_from(threshold))
+
+
+def _opened(name: str, path: Path) -> Side:
+    profile = Profile(files.load(path))
+    if not (profile.span.steps or profile.span.updates or profile.steps_per_second):
+        raise UsageError(f"{name} holds no steps and no updates. `hotloop report` shows why.")
+    return Side(name, path if path.is_dir() else path.parent, [profile])
+
+
+def _run_again(side: Side, job: Job, listener: Listener) -> None:
+    """For the timing alone. The first run's detail serves for all."""
+    replies = side.folder / _REPLIES
+    job = _answering(dataclasses.replace(job, detail="never"), str(replies) if replies.exists() else os.devnull)
+    recording, folder = record(job, listener)
+    shutil.rmtree(folder, ignore_errors=True)
+    recording.second_run = [side.first.detail.log]
+    side.runs.append(_checked(side.name, recording))
+
+
+def _answering(job: Job, replies: str) -> Job:
+    return dataclasses.replace(job, variables=(("HOTLOOP_REPLIES", replies),))
+
+
+def _checked(name: str, recording: Recording) -> Profile:
+    profile = Profile(recording)
+    if profile.outcome.ended == "interrupted":
+        raise HotloopError("Interrupted. The finished first runs are in .hotloop/, and can be compared as recordings.")
+    if profile.outcome.ended == "crashed":
+        end = profile.log.last(End)
+        how = (end and end.error) or f"exit status {profile.outcome.exit_status}"
+        raise HotloopError(f"{name} crashed ({how}). Mend that first; `hotloop profile` shows its output.")
+    if not (profile.steps_per_second or profile.updates_per_second):
+        raise HotloopError(f"No steps or updates were seen in {name}. `hotloop profile` says what to try.")
+    return profile
