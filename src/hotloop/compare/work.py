@@ -54,7 +54,10 @@ def work_of(profile: Profile, units: float) -> Work:
     # Several networks may share an optimizer and a batch, or each have their own.
     passes = sum(count for _, count in trained)
     batch_size = sum(rows.values()) / min(passes, updates * len(rows)) if updates and rows else None
-    parameters = sum(sizes[network] for network in rows)
+    # One that was not seen to learn is a target network, unless it is like no other: a short window may miss its turn.
+    twins = [detail.networks[network].layers for network in rows]
+    learning = [network for network in sizes if network in rows or detail.networks[network].layers not in twins]
+    parameters = sum(sizes[network] for network in learning)
     acting = sum(call.calls * call.rows * sizes[call.network] for call in calls if profile.phase_of(call) == "act")
     return Work(
         environment=environment.name if environment else None,
@@ -63,7 +66,7 @@ def work_of(profile: Profile, units: float) -> Work:
         batch_size=batch_size,
         parameters=parameters or None,
         flops=needed_flops(profile) / units or None,
-        weights_updated=updates * parameters / len(rows) / units if rows else None,
+        weights_updated=updates * parameters / len(learning) / units if learning else None,
         acting=acting / units if calls else None,
     )
 

@@ -1,0 +1,41 @@
+"""`hotloop compare` on scripts."""
+
+import json
+
+import pytest
+
+from hotloop.compare.rounds import entry_for
+from hotloop.errors import UsageError
+from hotloop.launch.job import Job
+from notebooks.making import SLOW_TRAINING, WORLD
+from running import hotloop, write
+
+
+def test_scripts_run_in_turn_and_the_difference_has_a_line_and_a_finding(tmp_path):
+    training = SLOW_TRAINING.replace("time.sleep(0.002)", "if PAUSE:\n                time.sleep(PAUSE)")
+    start = "import sys, numpy as np\nPAUSE = float(sys.argv[1])\nassert input() == 'go'\ntrain(10**9)"
+    write(tmp_path, WORLD, training, start, name="my train.py")
+    options = ("--seconds", 0.2, "--rounds", 2, "--json", "out.json")
+    done = hotloop(tmp_path, "compare", *options, "'my train.py' 0", "'my train.py' 0.01", stdin="go\n" * 10_000)
+    assert done.returncode == 0, done.stderr
+    assert [line.partition("running ")[2][0] for line in done.stderr.splitlines()] == list("ABBA")
+    found = json.loads((tmp_path / "out.json").read_text())
+    assert found["lines"][0]["in_b"]["source"] == "time.sleep(PAUSE)"
+    assert [[own["rule"] for own in found[side]["own_findings"]] for side in "ab"] == [[], ["sleep-in-training"]]
+    assert len(list(tmp_path.glob(".hotloop/*/recording.json.gz"))) == 2
+
+
+def test_a_crash_names_its_side(tmp_path):
+    write(tmp_path, "1 / 0")
+    done = hotloop(tmp_path, "compare", "train.py --fast", "train.py")
+    assert done.returncode == 1
+    assert "train.py --fast crashed (ZeroDivisionError" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("absent.py 1", "no file absent.py"), ("a 'b", "Cannot split"), (" ", "names nothing"), ("-m", "names nothing")],
+)
+def test_a_bad_side_is_refused_before_anything_runs(name, words):
+    with pytest.raises(UsageError, match=words):
+        entry_for(name, Job(""))
