@@ -16,7 +16,7 @@ def test_scripts_run_in_turn_and_the_difference_has_a_line_and_a_finding(tmp_pat
     start = "import sys, numpy as np\nPAUSE = float(sys.argv[1])\nassert input() == 'go'\ntrain(10**9)"
     write(tmp_path, WORLD, training, start, name="my train.py")
     options = ("--seconds", 0.2, "--rounds", 2, "--json", "out.json")
-    done = hotloop(tmp_path, "compare", *options, "'my train.py' 0", "'my train.py' 0.01", stdin="go\n" * 10_000)
+    done = hotloop(tmp_path, "compare", *options, "'my train.py' 0", "'my train.py' 0.01", stdin="go\n")
     assert done.returncode == 0, done.stderr
     assert [line.partition("running ")[2][0] for line in done.stderr.splitlines()] == list("ABBA")
     found = json.loads((tmp_path / "out.json").read_text())

@@ -43,7 +43,7 @@ def compare(
     reporting.check_json_path(json_path)
     if fail_if_slower is not None and not 0 <= fail_if_slower < math.inf:
         raise UsageError(f"--fail-if-slower takes a percentage of 0 or more, not {fail_if_slower:g}.")
-    pythons = [find_python(named) for named in python or [None]]
+    pythons = [find_python(named) for named in python or ()] or [find_python(None)]
     if len(pythons) > 2:
         raise UsageError("Give --python once for both sides, or twice: for A, and then for B.")
     first, second = (
@@ -54,12 +54,9 @@ def compare(
     with contextlib.closing(FixProgress()) as progress:
         comparison = runner.compare(first, second, progress, rounds, threshold)
 
-    if json_path is not None:
-        try:
-            json_path.write_bytes(to_json(comparison))
-        except OSError as error:
-            raise UsageError(f"Cannot write {json_path}: {error.strerror}.") from None
     print_comparison(comparison, standard_output(), top)
+    if json_path is not None:
+        running.write_json(json_path, to_json(comparison))
     if fail_if_slower is not None:
         failed = comparison.ratio.value > threshold and comparison.ratio.differs_from(1)
         print(compare_words.gate(comparison, threshold, failed), file=sys.stderr)

@@ -1,7 +1,6 @@
 """`hotloop fix`: rewrite a slow script, prove that it makes the same updates, and measure the gain."""
 
 import contextlib
-import os
 import shlex
 import signal
 import time
@@ -73,7 +72,7 @@ def _search(job: "Job", unsafe: bool, ignored: list[str], seeds: int, learning_s
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:  # end as after Ctrl-C, so that the trials are cleared away
             signal.signal(number, signal.default_int_handler)
-    before = changes.snapshot([Path.cwd(), *([] if job.is_module else [Path(job.script).parent])], Path(RUNS_FOLDER))
+    before = changes.snapshot(job.project_folders, Path(RUNS_FOLDER))
     with contextlib.closing(FixProgress()) as progress, contextlib.closing(Lab(job)) as lab:
         result = Search(lab, progress, unsafe, ignored).run()
         try:
@@ -83,35 +82,24 @@ def _search(job: "Job", unsafe: bool, ignored: list[str], seeds: int, learning_s
             result.interrupted = True
         except TrialFailed as failure:
             raise HotloopError(f"In --check-learning the script {failure}. Nothing was written.") from None
-    result.changed_files = [str(path) for path in changes.changed_files(before) if not _is_our_output(path)]
+    result.changed_files = list(map(str, changes.changed_files(before)))
     return result
-
-
-def _is_our_output(path: Path) -> bool:
-    """As after `hotloop fix train.py > fix.log`."""
-    with contextlib.suppress(OSError):
-        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
-    return False
 
 
 def _finish(
     result: "Result", script: str, write: bool, output: Path | None, json_path: Path | None, began: float
 ) -> None:
-    from rich.console import Console
-
     from hotloop.fix import saving
     from hotloop.report.fix_json import to_json
     from hotloop.report.fix_terminal import print_result
     from hotloop.report.fix_words import short
+    from hotloop.report.layout import standard_output
 
     version = result.version
     names = {file: short(file) for file in version.changed}
     readable = version.readable()
     diff = readable.diff({file: short(file) for file in readable.changed}).decode(errors="replace")
-    console = Console(highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = 120
-    print_result(result, diff, console)
+    print_result(result, diff, standard_output())
 
     written: list[Path] = []
     patch = saving.keep_patch(version.diff(names)) if diff else None
@@ -128,9 +116,6 @@ def _finish(
             by_hand = f", or now: patch -p1 --binary < {shlex.quote(str(patch))}" if patch else "."
             print(f"No file was changed. To apply the fixes, run again with --write{by_hand}")
         if json_path is not None:
-            try:
-                json_path.write_bytes(to_json(result, script, diff, written, time.monotonic() - began))
-            except OSError as error:
-                raise UsageError(f"Cannot write {json_path}: {error.strerror}.") from None
+            running.write_json(json_path, to_json(result, script, diff, written, time.monotonic() - began))
     if result.interrupted:
         raise typer.Exit(1)

@@ -16,8 +16,8 @@ def matched_lines(a: Program, b: Program, in_a: Collection[Place], in_b: Collect
     """B's line for each of A's that has one. The places are those that cost time, costliest first."""
     pairs: dict[Place, Place] = {}
     for first, second in _matched_files(a, b):
-        sides = ([line.strip() for line in program.lines[file]] for program, file in ((a, first), (b, second)))
-        for old, new, length in difflib.SequenceMatcher(None, *map(tuple, sides)).get_matching_blocks():
+        before, after = ([line.strip() for line in lines] for lines in (a.lines[first], b.lines[second]))
+        for old, new, length in difflib.SequenceMatcher(None, before, after).get_matching_blocks():
             pairs.update({(first, old + shift): (second, new + shift) for shift in range(1, length + 1)})
 
     taken = set(pairs.values())

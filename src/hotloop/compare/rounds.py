@@ -5,6 +5,7 @@ import math
 import os
 import shlex
 import shutil
+import tempfile
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -17,12 +18,10 @@ from hotloop.launch.job import Job
 from hotloop.launch.progress import Watcher
 from hotloop.launch.record import record
 from hotloop.recording import files
-from hotloop.recording.events import End
 from hotloop.recording.model import Recording
 
 _ROUNDS_FOR_A_CLOSE_CALL = 3
 _PRECISE = 1.05
-_REPLIES = "replies"  # see the recorder's witness/replies.py
 
 
 class Listener(Watcher, Protocol):
@@ -61,16 +60,20 @@ def compare(a: Entry, b: Entry, listener: Listener, most_rounds: int, threshold:
     entries = {"A": a, "B": b}
     sides = {label: _opened(name, path) for label, (name, path) in entries.items() if isinstance(path, Path)}
     jobs = {label: job for label, (_, job) in entries.items() if isinstance(job, Job)}
-    for number in range(1, most_rounds + 1 if jobs else 0):
-        for label in list(jobs)[:: 1 if number % 2 else -1]:
-            listener.doing(f"Round {number}: running {label}, {entries[label].name}")
-            if label in sides:
-                _run_again(sides[label], jobs[label], listener)
-            else:
-                recording, folder = record(_answering(jobs[label], os.devnull), listener)
-                sides[label] = Side(entries[label].name, folder, [_checked(entries[label].name, recording)])
-        if number > 1 and _is_settled(Comparison(sides["A"], sides["B"]).ratio, number, threshold):
-            break
+    with tempfile.TemporaryDirectory(prefix="hotloop-compare-") as scratch:
+        for label, job in jobs.items():  # a person can answer each side's questions, but the first empties a pipe
+            jobs[label] = dataclasses.replace(job, replies=Path(scratch, label if os.isatty(0) else "piped"))
+        for number in range(1, most_rounds + 1 if jobs else 0):
+            for label in list(jobs)[:: 1 if number % 2 else -1]:
+                name = entries[label].name
+                listener.doing(f"Round {number}: running {label}, {name}")
+                if label in sides:
+                    _run_again(sides[label], jobs[label], listener)
+                else:
+                    recording, folder = record(jobs[label], listener)
+                    sides[label] = Side(name, folder, [_checked(name, recording)])
+            if number > 1 and _is_settled(Comparison(sides["A"], sides["B"]).ratio, number, threshold):
+                break
     return Comparison(sides["A"], sides["B"])
 
 
@@ -90,26 +93,18 @@ def _opened(name: str, path: Path) -> Side:
 
 def _run_again(side: Side, job: Job, listener: Listener) -> None:
     """For the timing alone. The first run's detail serves for all."""
-    replies = side.folder / _REPLIES
-    job = _answering(dataclasses.replace(job, detail="never"), str(replies) if replies.exists() else os.devnull)
-    recording, folder = record(job, listener)
+    recording, folder = record(dataclasses.replace(job, detail="never"), listener)
     shutil.rmtree(folder, ignore_errors=True)
     recording.second_run = [side.first.detail.log]
     side.runs.append(_checked(side.name, recording))
-
-
-def _answering(job: Job, replies: str) -> Job:
-    return dataclasses.replace(job, variables=(("HOTLOOP_REPLIES", replies),))
 
 
 def _checked(name: str, recording: Recording) -> Profile:
     profile = Profile(recording)
     if profile.outcome.ended == "interrupted":
         raise HotloopError("Interrupted. The finished first runs are in .hotloop/, and can be compared as recordings.")
-    if profile.outcome.ended == "crashed":
-        end = profile.log.last(End)
-        how = (end and end.error) or f"exit status {profile.outcome.exit_status}"
-        raise HotloopError(f"{name} crashed ({how}). Mend that first; `hotloop profile` shows its output.")
+    if recording.crash:
+        raise HotloopError(f"{name} crashed ({recording.crash}). Mend that first; `hotloop profile` shows its output.")
     if not (profile.steps_per_second or profile.updates_per_second):
         raise HotloopError(f"No steps or updates were seen in {name}. `hotloop profile` says what to try.")
     return profile

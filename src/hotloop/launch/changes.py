@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections import deque
@@ -45,7 +46,14 @@ def changed_files(before: Snapshot) -> list[Path]:
     changed.update(
         path for path in before.files.keys() - after.files.keys() if after.folders.get(os.path.dirname(path))
     )
-    return sorted(map(Path, changed))
+    return sorted(Path(path) for path in changed if not _is_our_output(path))
+
+
+def _is_our_output(path: str) -> bool:
+    """As after `hotloop profile train.py > profile.log`."""
+    with contextlib.suppress(OSError):
+        return any(os.path.samestat(os.stat(path), os.fstat(stream)) for stream in (1, 2))
+    return False
 
 
 def _scan(roots: Iterable[str], ignore: Path, deadline: float, already_met: dict[str, bool]) -> Snapshot:

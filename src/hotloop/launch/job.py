@@ -48,6 +48,7 @@ class Job:
     allow_shell: bool = False
     step_function: str | None = None
     variables: tuple[tuple[str, str], ...] = ()  # added to the script's environment
+    replies: Path | None = None  # holds the answers to `input()` so far, and gets the new ones
     detail: Literal["after", "only", "never"] = "after"  # when the detail windows open, against the timing
 
     @property
@@ -60,6 +61,10 @@ class Job:
             runner = recorder_folder() / "witness" / "main.py"
             return [self.python, str(runner), os.path.abspath(self.script), *self.arguments]
         return [self.python, *(["-m"] if self.is_module else []), self.script, *self.arguments]
+
+    @property
+    def project_folders(self) -> list[Path]:
+        return [Path.cwd(), *([] if self.is_module else [Path(self.script).resolve().parent])]
 
     def check_step(self) -> None:
         if self.step_function and not _STEP_FUNCTION.fullmatch(self.step_function):

@@ -1,9 +1,11 @@
 """Catch the script's output, so that it cannot bury the progress display and the report."""
 
+import contextlib
 import os
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,8 +32,18 @@ class Output:
         self._log = log.open("wb", buffering=0)
         self._readers: list[threading.Thread] = []
 
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[tuple[int, int]]:
+        """The descriptors to start the script with, as its standard output and error."""
+        descriptors = self.connect(STDOUT), self.connect(STDERR)
+        try:
+            yield descriptors
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
     def connect(self, stream: int) -> int:
-        """A descriptor for the script to write to: a terminal if ours is one, since that decides its buffering."""
+        """A terminal if ours is one, since that decides the script's buffering."""
         if os.isatty(stream) and hasattr(os, "openpty"):
             ours, theirs = os.openpty()
             _make_plain(theirs, like=stream)

@@ -12,13 +12,15 @@ from hotloop.launch.folders import as_text, launch_event, new_folder
 from hotloop.launch.job import Job
 from hotloop.launch.output import Line, Output
 from hotloop.launch.progress import Progress, Watcher
-from hotloop.launch.supervisor import NOTEBOOK_TEXT, Supervisor
+from hotloop.launch.supervisor import STOP_FILE, Supervisor
+from hotloop.launch.variables import NOTEBOOK_TEXT
 from hotloop.recording import files
 from hotloop.recording.events import MatrixRate, Window
 from hotloop.recording.model import Log, Recording, lead_of
 from hotloop.recording.spool import SECOND_RUN_FOLDER, LauncherSpool
 
 OUTPUT_LOG = "output.log"
+_REPLIES = "replies"  # the answers to `input()` that were new in this run
 _LINES_SHOWN = 30
 
 
@@ -26,8 +28,7 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
     """Run the job. Returns its recording, and the run's folder, where that is saved."""
     job.check()
     folder = new_folder(job)
-    project = [Path.cwd(), *([] if job.is_module else [Path(job.script).resolve().parent])]
-    before = None if job.full else changes.snapshot(project, folder.parent)
+    before = None if job.full else changes.snapshot(job.project_folders, folder.parent)
 
     started = time.time()
     spool = LauncherSpool(folder)
@@ -50,7 +51,10 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
         outcome.watched_all_files = before.complete
     spool.write(outcome)
     files.save(recording, folder)
-    for name in ("stop", "root.pid", NOTEBOOK_TEXT):
+    if job.replies and (folder / _REPLIES).exists():
+        with job.replies.open("ab") as known:
+            known.write((folder / _REPLIES).read_bytes())
+    for name in (STOP_FILE, "root.pid", NOTEBOOK_TEXT, *([] if job.variables else [_REPLIES])):
         (folder / name).unlink(missing_ok=True)
     return recording, folder
 
@@ -58,7 +62,10 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
 def _run_for_detail(job: Job, folder: Path, first_run_seconds: float) -> list[Log]:
     """Run a short script again, unseen and guarded, with the detail windows open from its first cycle."""
     folder.mkdir()
-    job = dataclasses.replace(job, allow_shell=False, wait=2 * first_run_seconds + 5, detail="only")
+    replies = folder / "earlier-replies"
+    given = [path for path in (job.replies, folder.parent / _REPLIES) if path and path.exists()]
+    replies.write_bytes(b"".join(map(Path.read_bytes, given)))
+    job = dataclasses.replace(job, allow_shell=False, wait=2 * first_run_seconds + 5, replies=replies, detail="only")
     supervisor = Supervisor(job, folder, time.time())
     supervisor.run(Output(folder / OUTPUT_LOG, 0), Unwatched(), lambda _: None)
     shutil.rmtree(folder, ignore_errors=True)

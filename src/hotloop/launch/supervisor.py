@@ -1,7 +1,6 @@
 """Run the script once under the recorder, and leave no process behind."""
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -10,27 +9,23 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import psutil
-
-from hotloop import machine
 from hotloop.launch import gpu
 from hotloop.launch.family import Family
-from hotloop.launch.job import Job, notebook_text, recorder_folder
-from hotloop.launch.output import STDERR, STDOUT, Output
+from hotloop.launch.job import Job
+from hotloop.launch.memory import is_running_out
+from hotloop.launch.output import Output
 from hotloop.launch.progress import Watcher, progress_of, reason_to_stop
+from hotloop.launch.variables import SETTINGS, variables_for
+from hotloop.recording import exits
 from hotloop.recording.events import Asking, End, Ending, Outcome, Usage
 from hotloop.recording.model import lead_of
 from hotloop.recording.spool import SpoolReader
 
-NOTEBOOK_TEXT = "notebook.py"
+STOP_FILE = "stop"
 
-_SETTINGS_VARIABLE = "HOTLOOP_RECORDER"
-_EDITS_VARIABLE = "HOTLOOP_EDITS"  # see the recorder's witness/edited.py
 _POLL_SECONDS = 0.2
 _LOOK_SECONDS = 0.35
 _GRACE_SECONDS = 3.0
-_MEMORY_MARGIN_BYTES = 400_000_000
-_SECONDS_OF_GROWTH_TO_KEEP_FREE = 3.0
 
 
 class Supervisor:
@@ -40,25 +35,16 @@ class Supervisor:
         self._folder = folder
         self._started = started
         self._signals: list[int] = []
-        self._last_usage = Usage(0.0, 0)
+        self._usages: list[Usage] = []
 
     def run(self, output: Output | None, watcher: Watcher, on_usage: Callable[[Usage], None]) -> Outcome:
         """With no `output`, the script writes straight to our own streams."""
-        settings = self._settings()
-        streams = [output.connect(stream) for stream in (STDOUT, STDERR)] if output else []
+        variables = self.environment()
+        stdin = subprocess.DEVNULL if self._job.detail == "only" else None
         with self._catching_signals():
-            try:
-                script = subprocess.Popen(
-                    self._job.command,
-                    env=self.environment(),
-                    stdin=subprocess.DEVNULL if self._job.detail == "only" else None,
-                    stdout=streams[0] if streams else None,
-                    stderr=streams[1] if streams else None,
-                )
-            finally:
-                for stream in streams:
-                    os.close(stream)
-            family = Family(script, (_SETTINGS_VARIABLE, settings))
+            with output.connected() if output else contextlib.nullcontext((None, None)) as (stdout, stderr):
+                script = subprocess.Popen(self._job.command, env=variables, stdin=stdin, stdout=stdout, stderr=stderr)
+            family = Family(script, (SETTINGS, variables[SETTINGS]))
             try:
                 reason = self._watch(script, family, output, watcher, on_usage)
                 if reason not in (None, "measured") or not self._has_ended():
@@ -72,33 +58,7 @@ class Supervisor:
         return self._outcome(reason, status, output)
 
     def environment(self) -> dict[str, str]:
-        """The variables under which a Python process runs with the recorder."""
-        paths = [str(recorder_folder() / "boot"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        variables = {**os.environ, _SETTINGS_VARIABLE: self._settings(), "PYTHONPATH": os.pathsep.join(paths)}
-        variables.update(self._job.variables)
-        if self._job.is_notebook:  # its cells run as one text, under the notebook's own path
-            edits = json.loads(variables.get(_EDITS_VARIABLE, "{}"))
-            path, text = os.path.realpath(self._job.script), self._folder.resolve() / NOTEBOOK_TEXT
-            text.write_bytes(notebook_text(edits.get(path, path)).encode())
-            variables[_EDITS_VARIABLE] = json.dumps({**edits, path: str(text)})
-        return variables
-
-    def _settings(self) -> str:
-        job = self._job
-        return json.dumps(
-            {
-                "folder": str(self._folder.resolve()),
-                "launcher_pid": os.getpid(),
-                "started": self._started,
-                "seconds": job.seconds,
-                "full": job.full,
-                "allow_shell": job.allow_shell,
-                "step_function": job.step_function,
-                "main_package": job.script.split(".")[0] if job.is_module else None,
-                "detail": job.detail,
-                "notebook": os.path.abspath(job.script) if job.is_notebook else None,
-            }
-        )
+        return variables_for(self._job, self._folder, self._started)
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
@@ -135,9 +95,9 @@ class Supervisor:
                     script.send_signal(self._signals[0])
             if elapsed - looked_at >= max(_LOOK_SECONDS, min(1.0, self._job.seconds / 20), elapsed / 1000):
                 looked_at = elapsed
-                usage = Usage(round(elapsed, 3), family.memory_bytes(), gpu.utilisation())
-                on_usage(usage)
-                if self._memory_is_running_out(usage) and not self._job.full:
+                self._usages.append(Usage(round(elapsed, 3), family.memory_bytes(), gpu.utilisation()))
+                on_usage(self._usages[-1])
+                if not self._job.full and is_running_out(self._usages):
                     return "memory"
                 watcher.show(progress_of(self.reader.logs, elapsed), output.latest if output else "")
             if not self._job.full and (reason := reason_to_stop(self._job, self.reader.logs, elapsed)):
@@ -151,12 +111,6 @@ class Supervisor:
         if questions:
             watcher.ask(questions[-1].prompt)
 
-    def _memory_is_running_out(self, usage: Usage) -> bool:
-        before, self._last_usage = self._last_usage, usage
-        growth = max(0.0, (usage.memory_bytes - before.memory_bytes) / (usage.time - before.time))
-        free = min(psutil.virtual_memory().available, machine.memory_bytes() - usage.memory_bytes)
-        return growth > 0 and free < _MEMORY_MARGIN_BYTES + growth * _SECONDS_OF_GROWTH_TO_KEEP_FREE
-
     def _has_ended(self) -> bool:
         self.reader.read()
         return lead_of(self.reader.logs).last(End) is not None
@@ -164,7 +118,7 @@ class Supervisor:
     def _ask_to_stop(self, script: subprocess.Popen[bytes]) -> None:
         """Give the recorder a moment to write out what it has."""
         with contextlib.suppress(OSError):
-            (self._folder / "stop").touch()
+            (self._folder / STOP_FILE).touch()
         deadline = time.time() + _GRACE_SECONDS
         while script.poll() is None and not self._has_ended() and time.time() < deadline:
             time.sleep(_POLL_SECONDS / 4)
@@ -172,7 +126,7 @@ class Supervisor:
     def _outcome(self, reason: str | None, status: int | None, output: Output | None) -> Outcome:
         end = lead_of(self.reader.logs).last(End)
         ended: Ending
-        if self._signals or (reason is None and status in (-signal.SIGINT, -signal.SIGTERM)):
+        if self._signals or (reason is None and status in exits.INTERRUPTED):
             ended, reason = "interrupted", None
         elif reason or (end and end.reason == "time-limit"):
             ended = "time-limit"

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
-from hotloop.recording.events import AnyEvent, Event, Frame, Launch, Process, Stacks, Tick
+from hotloop.recording.events import AnyEvent, End, Event, Frame, Launch, Outcome, Process, Stacks, Tick
+from hotloop.recording.exits import exit_in_words
 
 FORMAT = 1
 
@@ -67,6 +68,15 @@ class Recording:
     @property
     def launch(self) -> Launch:
         return self.launcher.all(Launch)[0]
+
+    @property
+    def crash(self) -> str | None:
+        """The error that the script crashed with, or how its process ended."""
+        outcome = self.launcher.last(Outcome)
+        if outcome is None or outcome.ended != "crashed":
+            return None
+        errors = [end.error for log in (lead_of(self.processes), *self.processes) for end in log.all(End) if end.error]
+        return errors[0] if errors else f"it {exit_in_words(outcome.exit_status or 0)}"
 
 
 def lead_of(processes: list[Log]) -> Log:

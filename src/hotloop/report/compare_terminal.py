@@ -36,8 +36,8 @@ def print_comparison(comparison: Comparison, console: Console, top: int | None =
     ]
     for section in filter(None, sections):
         console.print()
-        for line in (line for part in section for line in layout.lines_of(console, part, width)):
-            console.print(line, soft_wrap=True)
+        for part in section:
+            layout.show(console, part, width)
     console.print()
     for side in (comparison.a, comparison.b):
         closing = f"For all of {words.label(comparison, side)}: hotloop report {short(side.folder)}"
