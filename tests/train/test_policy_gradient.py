@@ -112,4 +112,4 @@ def test_the_preset_balances_the_pole(preset):
 
 
 def test_nested_observations_and_offset_actions():
-    assert hotloop.learn(algorithm="ppo", env="Echo-v0", n_steps=128, steps=1000, learning_rate=1e-2).eval_return == 1
+    assert hotloop.learn(algorithm="ppo", env="Echo-v0", n_steps=128, steps=1000, learning_rate=1e-3).eval_return == 1

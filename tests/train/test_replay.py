@@ -86,7 +86,7 @@ def test_batches_match_a_plain_list(history, capacity, stack, n_steps, gamma):
 
 
 def test_draws_are_uniform():
-    replay, _ = play([[(0, 0, "goes on")] * LANES] * 25, ReplayShape(10, LANES, 2))
+    replay, _ = play([[(1, 0, "goes on")] * LANES] * 25, ReplayShape(10, LANES, 2))
     batch = replay.empty_batch(20_000)
     fill_batch(batch, replay.ring, new_stream(0), 1, 1.0)
     assert all(count == pytest.approx(2000, rel=0.1) for count in Counter(batch.actions.tolist()).values())

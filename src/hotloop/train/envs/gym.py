@@ -1,6 +1,6 @@
 """Copies of any Gymnasium environment, stepped in turn.
 
-Such an environment cannot be saved. So each episode has a seed of its own, and is restored by playing its actions again.
+Such an environment cannot be saved. So each episode has its own seed, and is restored by playing its actions again.
 """
 
 from array import array

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotloop.train.arrays import Arrays, Floats, Integers, aligned_zeros
-from hotloop.train.learners.fused.tile import PANEL_WIDTH
+from hotloop.train.learners.fused.tile import PANEL_WIDTH, TILE_WIDTH
 from hotloop.train.network import Layer, Network
 from hotloop.train.randomness import Stream, new_stream
 
@@ -102,7 +102,7 @@ class Layout:
             outputs=values[inputs_at:].reshape(batch_size, -1),
             output_deltas=deltas[inputs_at:].reshape(batch_size, -1),
             winners=aligned_zeros(values_size),
-            panel=aligned_zeros(max(widest, ROW_BLOCK) * PANEL_WIDTH),
+            panel=aligned_zeros(max(widest, ROW_BLOCK) * TILE_WIDTH),
             zeros=aligned_zeros(PANEL_WIDTH),
             dropout_stream=new_stream(seed),
             input_scale=1 / 255 if network.takes_bytes else 1.0,

@@ -1,6 +1,6 @@
 """Hand a compiled job to a second core within microseconds.
 
-A Python thread would need the GIL, which the main thread holds while it steps an environment. So the helper waits inside
+A Python thread would need the GIL, which the main thread holds while it steps an environment. So the helper waits in
 compiled code, watching a mailbox. The main thread takes back a job that is still unclaimed when it wants the result, so
 the result never depends on the helper.
 """

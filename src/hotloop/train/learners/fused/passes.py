@@ -8,10 +8,10 @@ from hotloop.train.arrays import Floats, Observations
 from hotloop.train.jit import subroutine
 from hotloop.train.learners.fused.elementwise import activate, differentiate, drop_out, pool, unpool
 from hotloop.train.learners.fused.layout import ROW_BLOCK, FusedNet
-from hotloop.train.learners.fused.tile import PANEL_WIDTH, multiply_panel, pack_panel, transpose_block
+from hotloop.train.learners.fused.tile import PANEL_WIDTH, TILE_WIDTH, multiply_panels, pack_panel, transpose_block
 from hotloop.train.randomness import random_bits
 
-_CELL_BLOCK = 288  # a panel of this many rows takes about half of the first-level cache
+_CELL_BLOCK = 288 * PANEL_WIDTH // TILE_WIDTH  # a tile's panels then take about half of the first-level cache
 
 
 @subroutine
@@ -59,12 +59,13 @@ def _multiply_forward(net: FusedNet, layer: Any, weights: Floats, row_count: int
     for row in range(0, row_count, ROW_BLOCK):
         block = rows[row : min(row + ROW_BLOCK, row_count)]
         for cell in range(0, layer.cells, _CELL_BLOCK):
-            for column in range(0, layer.columns, PANEL_WIDTH):
+            for column in range(0, layer.columns, TILE_WIDTH):
                 panel = weights[column * (layer.cells + 1) :]
+                step = (min(TILE_WIDTH, layer.columns - column) - PANEL_WIDTH) * (layer.cells + 1)
                 bias = panel[:0] if cell else panel[layer.cells * PANEL_WIDTH :]
-                multiply_panel(
+                multiply_panels(
                     inputs, block, cells[cell : cell + _CELL_BLOCK], panel[cell * PANEL_WIDTH :],
-                    net.values[layer.sums_at + column :], net.tables[sum_rows + row :], bias,
+                    net.values[layer.sums_at + column :], net.tables[sum_rows + row :], bias, (step, PANEL_WIDTH, step),
                 )  # fmt: skip
 
 
@@ -76,14 +77,16 @@ def _multiply_for_weights(net: FusedNet, layer: Any, row_count: int, gradients: 
     for row in range(0, row_count, ROW_BLOCK):
         stop = min(row + ROW_BLOCK, row_count)
         initial = net.zeros[:0] if adds or row else net.zeros
-        for column in range(0, layer.columns, PANEL_WIDTH):
-            panel_gradients = gradients[column * (layer.cells + 1) :]
-            bias_gradients = panel_gradients[layer.cells * PANEL_WIDTH :]
-            for lane in range(initial.size):
-                bias_gradients[lane] = 0
-            deltas = net.deltas[layer.sums_at + column :]
-            pack_panel(deltas, net.tables[sum_rows + row : sum_rows + stop], net.panel, bias_gradients)
-            multiply_panel(inputs, cells, rows[row:stop], net.panel, panel_gradients, net.panel_rows, initial)
+        for column in range(0, layer.columns, TILE_WIDTH):
+            width, out = min(TILE_WIDTH, layer.columns - column), gradients[column * (layer.cells + 1) :]
+            for part in range(0, width, PANEL_WIDTH):
+                bias_gradients = out[part * (layer.cells + 1) + layer.cells * PANEL_WIDTH :]
+                for lane in range(initial.size):
+                    bias_gradients[lane] = 0
+                deltas, panel = net.deltas[layer.sums_at + column + part :], net.panel[part * ROW_BLOCK :]
+                pack_panel(deltas, net.tables[sum_rows + row : sum_rows + stop], panel, bias_gradients)
+            steps = (width - PANEL_WIDTH) * ROW_BLOCK, PANEL_WIDTH * (layer.cells + 1), 0
+            multiply_panels(inputs, cells, rows[row:stop], net.panel, out, net.panel_rows, initial, steps)
 
 
 @subroutine
@@ -98,9 +101,13 @@ def _multiply_for_inputs(net: FusedNet, layer: Any, weights: Floats, row_count: 
             input_deltas[index] = 0
     for row in range(0, row_count, 2 * ROW_BLOCK):
         block = net.tables[sum_rows + row : sum_rows + min(row + 2 * ROW_BLOCK, row_count)]
-        for cell in range(0, layer.cells, PANEL_WIDTH):
-            for column in range(0, layer.columns, PANEL_WIDTH):
-                square = weights[column * (layer.cells + 1) + cell * PANEL_WIDTH :]
-                transpose_block(square, net.panel[column * PANEL_WIDTH :])
-            out = input_deltas[net.tables[layer.cells_table + cell] :]
-            multiply_panel(net.deltas[layer.sums_at :], block, channels, net.panel, out, rows[row:], initial)
+        for cell in range(0, layer.cells, TILE_WIDTH):
+            last, cells = min(TILE_WIDTH, layer.cells - cell) - PANEL_WIDTH, net.tables[layer.cells_table + cell :]
+            for part in range(0, last + 1, PANEL_WIDTH):
+                for column in range(0, layer.columns, PANEL_WIDTH):
+                    square = weights[column * (layer.cells + 1) + (cell + part) * PANEL_WIDTH :]
+                    transpose_block(square, net.panel[part * layer.columns + column * PANEL_WIDTH :])
+            multiply_panels(
+                net.deltas[layer.sums_at :], block, channels, net.panel, input_deltas[cells[0] :], rows[row:], initial,
+                (last * layer.columns, cells[last] - cells[0], 0),
+            )  # fmt: skip

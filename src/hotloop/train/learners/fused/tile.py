@@ -1,78 +1,111 @@
-"""The matrix kernel: 6 × 16 tiles of a product, summed in vector registers.
+"""The matrix kernel: tiles of a product, six rows high, summed in vector registers.
 
 It is written as LLVM IR because Numba vectorises only innermost loops, and so cannot keep a tile in registers. The left
 matrix is read through tables of offsets, so it may be transposed, or be an image's overlapping patches, with no copy.
 """
 
 # mypy: allow-untyped-calls
+import os
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from hotloop.train.arrays import Floats, Integers
 from hotloop.train.jit import subroutine
 
-# With AVX2 the sums take 12 of the 16 registers, which leaves two for a row of the panel and one for a factor.
 PANEL_WIDTH = 16
 _HALF = PANEL_WIDTH // 2
+# With AVX2 one panel's sums take 12 of the 16 registers, which leaves two for a row of the panel and one for a factor.
+# With AVX-512 they take only 6, too few to keep the multipliers busy, so a tile spans two panels.
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES") or get_host_cpu_features()
+TILE_WIDTH = 2 * PANEL_WIDTH if "+avx512f" in _FEATURES else PANEL_WIDTH
+
+Steps = tuple[int, int, int]
+"""From the first panel to the second: in `panel`, in `out` and in `initial`. The first is 0 if there is no second."""
 
 
 @subroutine
-def multiply_panel(
-    left: Floats, rows: Integers, cells: Integers, panel: Floats, out: Floats, out_rows: Integers, initial: Floats
-) -> None:
+def multiply_panels(
+    left: Floats, rows: Integers, cells: Integers, panel: Floats, out: Floats, out_rows: Integers, initial: Floats,
+    steps: Steps,
+) -> None:  # fmt: skip
     """For each row i, `out[out_rows[i]:][:16] = initial[:16] + sum(left[rows[i] + cells[k]] * panel[16 * k:][:16])`.
 
     If `initial` is empty, the sums are added to `out`.
     """
-    first = 0
-    while rows.size - first > 4:
-        _six_rows(left, rows, cells, panel, out, out_rows, initial, first)
-        first += 6
-    if rows.size - first > 2:
-        _four_rows(left, rows, cells, panel, out, out_rows, initial, first)
-    elif rows.size > first:
-        _two_rows(left, rows, cells, panel, out, out_rows, initial, first)
+    for first in range(0, rows.size, 6):
+        if TILE_WIDTH > PANEL_WIDTH and steps[0]:
+            if rows.size - first > 4:
+                _six_wide_rows(left, rows, cells, panel, out, out_rows, initial, steps, first)
+            else:
+                _four_wide_rows(left, rows, cells, panel, out, out_rows, initial, steps, first)
+        elif rows.size - first > 4:
+            _six_rows(left, rows, cells, panel, out, out_rows, initial, steps, first)
+        elif rows.size - first > 2:
+            _four_rows(left, rows, cells, panel, out, out_rows, initial, steps, first)
+        else:
+            _two_rows(left, rows, cells, panel, out, out_rows, initial, steps, first)
 
 
-def _tile_of(height: int) -> Any:
+def _tile_of(height: int, panels: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        left, rows, cells, panel, out, out_rows, initial, first = _arguments(context, builder, signature, values)
+        left, rows, cells, panel, out, out_rows, initial, steps, first = _arguments(context, builder, signature, values)
         constant = first.type
+        panel_step, out_step, initial_step = cgutils.unpack_tuple(builder, steps)
 
         def look_up(array: Any, index: Any) -> Any:
             return builder.load(builder.gep(array.data, [index]))
 
-        # Rows past the end repeat the last one. All are loaded before any is stored, so it is not added twice.
-        last = builder.sub(rows.nitems, constant(1))
+        def vectors_at(array: Any, offset: Any, step: Any) -> list[Any]:
+            offsets = [offset, builder.add(offset, step)][:panels]
+            return [_vector_at(builder, array, each, PANEL_WIDTH) for each in offsets]
+
+        last = builder.sub(rows.nitems, constant(1))  # rows past the end repeat this one, and are not stored
         numbers = [builder.add(first, constant(offset)) for offset in range(height)]
-        numbers = [builder.select(builder.icmp_signed("<", number, last), number, last) for number in numbers]
-        left_rows = [builder.gep(left.data, [look_up(rows, number)]) for number in numbers]
-        targets = [_vector_at(builder, out, look_up(out_rows, number), PANEL_WIDTH) for number in numbers]
-        adds = builder.icmp_signed("==", initial.nitems, constant(0))
-        start = _vector_at(builder, initial, constant(0), PANEL_WIDTH)
-        starts = [builder.load(builder.select(adds, target, start), align=4) for target in targets]
-        sums = [cgutils.alloca_once_value(builder, value) for value in starts]
+        exists = [builder.icmp_signed("<=", number, last) for number in numbers]
+        read = [builder.select(is_real, number, last) for is_real, number in zip(exists, numbers, strict=True)]
+        left_rows = [builder.gep(left.data, [look_up(rows, number)]) for number in read]
+        zero = ir.Constant(ir.VectorType(ir.FloatType(), PANEL_WIDTH), None)
+        sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(panels)] for _ in range(height)]
 
         with cgutils.for_range(builder, cells.nitems) as loop:
-            position = builder.mul(loop.index, constant(PANEL_WIDTH))
-            right = builder.load(_vector_at(builder, panel, position, PANEL_WIDTH), align=4)
-            cell = look_up(cells, loop.index)
-            for left_row, total in zip(left_rows, sums, strict=True):
-                factor = builder.insert_element(right, builder.load(builder.gep(left_row, [cell])), ir.IntType(32)(0))
-                product = builder.fmul(_shuffle(builder, factor, factor, [0] * PANEL_WIDTH), right, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+            position, cell = builder.mul(loop.index, constant(PANEL_WIDTH)), look_up(cells, loop.index)
+            rights = [builder.load(pointer, align=4) for pointer in vectors_at(panel, position, panel_step)]
+            for left_row, totals in zip(left_rows, sums, strict=True):
+                factor = builder.insert_element(zero, builder.load(builder.gep(left_row, [cell])), ir.IntType(32)(0))
+                factor = _shuffle(builder, factor, factor, [0] * PANEL_WIDTH)
+                for right, total in zip(rights, totals, strict=True):
+                    product = builder.fmul(factor, right, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
 
-        for target, total in zip(targets, sums, strict=True):
-            builder.store(builder.load(total), target, align=4)
+        adds, starts = (
+            builder.icmp_signed("==", initial.nitems, constant(0)),
+            vectors_at(initial, constant(0), initial_step),
+        )
+        for is_real, number, totals in zip(exists, numbers, sums, strict=True):
+            with builder.if_then(is_real, likely=True):
+                targets = vectors_at(out, look_up(out_rows, number), out_step)
+                for target, start, total in zip(targets, starts, totals, strict=True):
+                    base = builder.load(builder.select(adds, target, start), align=4)
+                    builder.store(builder.fadd(base, builder.load(total)), target, align=4)
 
     def type_tile(
-        _: Any, left: Any, rows: Any, cells: Any, panel: Any, out: Any, out_rows: Any, initial: Any, first: Any
+        _: Any,
+        left: Any,
+        rows: Any,
+        cells: Any,
+        panel: Any,
+        out: Any,
+        out_rows: Any,
+        initial: Any,
+        steps: Any,
+        first: Any,
     ) -> Any:
-        return types.void(left, rows, cells, panel, out, out_rows, initial, types.intp), generate
+        return types.void(left, rows, cells, panel, out, out_rows, initial, steps, types.intp), generate
 
     return intrinsic(type_tile)
 
@@ -137,6 +170,7 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
 
 
-_six_rows, _four_rows, _two_rows = _tile_of(6), _tile_of(4), _tile_of(2)
+_six_rows, _four_rows, _two_rows = _tile_of(6, 1), _tile_of(4, 1), _tile_of(2, 1)
+_six_wide_rows, _four_wide_rows = _tile_of(6, 2), _tile_of(4, 2)
 transpose_block: Any = intrinsic(_type_transpose)
 pack_panel: Any = intrinsic(_type_pack)
