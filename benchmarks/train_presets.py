@@ -1,4 +1,5 @@
-"""Time each whole training command, then judge its policy on 100 fresh episodes of Gymnasium's own environment.
+"""Time each whole training command, then judge its policy on fresh episodes: 100 of Gymnasium's own environment, or
+1,000 of the PettingZoo grid world.
 
 taskset -c 0 python benchmarks/train_presets.py [--presets ...] [--trainers hotloop sb3] [--seeds 0 1 2 3 4]
 """
@@ -14,8 +15,14 @@ from pathlib import Path
 
 import gymnasium
 
-GOALS = {"cartpole-dqn": ("CartPole-v1", 475), "lunar-dqn": ("LunarLander-v3", 200)}
-EPISODES = 100
+import hotloop
+
+GOALS = {
+    **dict.fromkeys(["cartpole-dqn", "cartpole-vpg", "cartpole-ppo"], ("CartPole-v1", 475)),
+    **dict.fromkeys(["lunar-dqn", "lunar-ppo"], ("LunarLander-v3", 200)),
+    "gridworld-dqn": ("gridworld", 95),
+}
+EPISODES, GRID_EPISODES = 100, 1_000
 
 
 def judge(env_id: str, act: Callable) -> float:
@@ -31,6 +38,18 @@ def judge(env_id: str, act: Callable) -> float:
     return total / EPISODES
 
 
+def judge_team(act: Callable) -> float:
+    """The percentage of episodes in which every agent eats, and so none meets an enemy."""
+    env, successes = hotloop.grid_world(), 0
+    for episode in range(GRID_EPISODES):
+        (observations, _), fed = env.reset(seed=1_000_000 + episode), set()
+        while env.agents:
+            observations, rewards, *_ = env.step(act({agent: observations[agent] for agent in env.agents}))
+            fed |= {agent for agent, reward in rewards.items() if reward > 0}
+        successes += fed == set(env.possible_agents)
+    return 100 * successes / GRID_EPISODES
+
+
 def timed(*arguments: str) -> float:
     start = time.perf_counter()
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
@@ -38,10 +57,9 @@ def timed(*arguments: str) -> float:
 
 
 def run_hotloop(preset: str, seed: int, out: str) -> tuple[float, dict[str, float]]:
-    import hotloop
-
     seconds = timed("-m", "hotloop", "train", preset, "--seed", str(seed), "--threads", "1", "--out", out)
-    return seconds, {"best": judge(GOALS[preset][0], hotloop.load(out).act)}
+    env_id, act = GOALS[preset][0], hotloop.load(out).act
+    return seconds, {"best": judge_team(act) if env_id == "gridworld" else judge(env_id, act)}
 
 
 def run_sb3(preset: str, seed: int, out: str) -> tuple[float, dict[str, float]]:
@@ -52,7 +70,7 @@ def run_sb3(preset: str, seed: int, out: str) -> tuple[float, dict[str, float]]:
         return judge(env_id, lambda observation: int(model.predict(observation, deterministic=True)[0]))
 
     env_id = GOALS[preset][0]
-    seconds = timed(str(Path(__file__).with_name("train_sb3_zoo.py")), env_id, str(seed), out)
+    seconds = timed(str(Path(__file__).parent / "twins" / "sb3_zoo.py"), env_id, str(seed), out)
     return seconds, {name: judge_saved(name) for name in ("best", "last")}
 
 
@@ -62,12 +80,14 @@ TRAINERS = {"hotloop": run_hotloop, "sb3": run_sb3}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--presets", nargs="+", choices=GOALS, default=list(GOALS))
-    parser.add_argument("--trainers", nargs="+", choices=TRAINERS, default=list(TRAINERS))
+    parser.add_argument("--trainers", nargs="+", choices=TRAINERS, default=["hotloop"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     options = parser.parse_args()
     for preset in options.presets:
         goal = GOALS[preset][1]
         for trainer in options.trainers:
+            if trainer == "sb3" and preset not in ("cartpole-dqn", "lunar-dqn"):
+                continue
             times, reached = [], 0
             for seed in options.seeds:
                 with tempfile.TemporaryDirectory() as out:

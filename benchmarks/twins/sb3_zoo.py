@@ -1,4 +1,4 @@
-"""Train Stable-Baselines3's DQN as RL Zoo does: `python train_sb3_zoo.py ENV SEED OUT`.
+"""Train Stable-Baselines3's DQN as RL Zoo does: `python sb3_zoo.py ENV SEED OUT`.
 
 The settings are those of `hyperparams/dqn.yml` in DLR-RM/rl-baselines3-zoo at 22e3ff2. Like the Zoo's `train.py`, this
 evaluates 5 episodes every 25,000 steps, and saves both the best model and the last.
