@@ -16,7 +16,7 @@ WORKLOADS = {
     "Breakout": (BREAKOUT, 1_200),
     "Grid world, pooled CNN": (GRID, 200),
 }
-WAYS = {"cpu": {"device": "cpu"}, "cuda": {"device": "cuda"}, "graph": {"device": "cuda", "cuda_graph": True}}
+WAYS = {"cpu": {"device": "cpu"}, "cuda": {"device": "cuda", "cuda_graph": False}, "graph": {"device": "cuda"}}
 QUIET = {"eval_freq": 0, "final_eval_episodes": 0}
 
 if __name__ == "__main__":

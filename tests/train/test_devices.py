@@ -66,6 +66,7 @@ def test_a_dqn_update_sends_bytes_and_never_waits(optimizer, device):
     settings = DqnSettings(env="unused", optimizer=optimizer, double_q=True, untaken_actions="target", max_grad_value=1)
     model = TorchModel(settings, CNN, CNN.initial_weights(0), torch.device(device))
     learner = make_dqn_learner(settings, model, random_replay(CNN), seed=0)
+    update(learner, 1, 1e-3)  # on CUDA this checks and captures the graph
     with no_waiting(device) as transfers:
         update(learner, 1, 1e-3)
         learner.update_target()
@@ -115,11 +116,18 @@ class TestOnCuda:
         with pytest.raises(HotloopError, match="differs"):
             capture(lambda amount: total.add_(amount * next(calls)), [torch.ones(1, device="cuda")], [total])
 
+    def test_a_graph_that_nobody_asked_for_gives_way_to_the_plain_update(self, monkeypatch):
+        monkeypatch.setattr("hotloop.train.learners.torch.cuda_graph._TOLERANCE", -1)
+        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+        settings, replay = DqnSettings(env="unused", optimizer_eps=1e-3), random_replay(CNN)
+        with pytest.warns(UserWarning, match="goes on without"):
+            assert_same_updates(new_learner(settings, CUDA, CNN, replay), new_learner(settings, FUSED, CNN, replay))
+
     @pytest.mark.parametrize(
         ("preset", "changes"),
         [
             ("cartpole-ppo", {"steps": 1024}),
-            ("gridworld-dqn", {"steps": 1200, "cnn": "pooled", "dropout": 0.2, "cuda_graph": True}),
+            ("gridworld-dqn", {"steps": 1200, "cnn": "pooled", "dropout": 0.2}),
             ("breakout-dqn", {"steps": 400, "learning_starts": 200, "buffer_size": 1000, "device": "auto"}),
         ],
     )

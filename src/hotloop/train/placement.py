@@ -8,8 +8,8 @@ from hotloop import machine
 from hotloop.train.packages import require
 from hotloop.train.settings import Settings
 
-# PyTorch takes about 2 ms to launch an update's kernels, in which time the fused learner does this much.
-_GPU_WORTHY_FLOPS = 150e6
+# What the fused learner does while PyTorch launches an update's kernels: see benchmarks/train_devices.py.
+_GPU_WORTHY_FLOPS, _GRAPH_WORTHY_FLOPS = 300e6, 100e6
 _THREAD_WORTHY_FLOPS = 100e6
 _MAX_AUTO_CORES = 8
 
@@ -41,7 +41,7 @@ def _choose_device(settings: Settings, update_flops: float) -> tuple[str, str]:
     if settings.device != "auto" or settings.learner == "fused":
         return "cpu" if settings.device == "auto" else settings.device, "as asked"
     size = f"an update is {update_flops / 1e6:,.{1 if update_flops < 1e8 else 0}f} MFLOP"
-    if update_flops < _GPU_WORTHY_FLOPS:
+    if update_flops < (_GRAPH_WORTHY_FLOPS if settings.uses_cuda_graph else _GPU_WORTHY_FLOPS):
         return "cpu", f"{size}, which a CPU finishes before a GPU has been told what to do"
     if not _has_cuda():
         return "cpu", f"{size}, which would suit a GPU, but PyTorch finds none"

@@ -112,6 +112,10 @@ class Settings(Struct, frozen=True, kw_only=True):
         if self.learner == "fused" and self.device not in ("auto", "cpu"):
             raise UsageError(f"The fused learner runs only on the CPU, not on {self.device!r}. Set learner=torch.")
 
+    @property
+    def uses_cuda_graph(self) -> bool:
+        return False
+
     def learning_rate_share(self, step: int) -> float:
         """What is left of the learning rates at `step`."""
         return 1 - step / self.steps if self.learning_rate_schedule == "linear" else 1.0
@@ -164,8 +168,12 @@ class DqnSettings(Settings, frozen=True, kw_only=True):
     """Each of several agents values the joint actions, and plays its part of the best."""
     team_reward: bool = False
     """Each of several agents learns from the sum of their rewards, up to the episode's end."""
-    cuda_graph: bool = False
-    """Capture the update as a CUDA graph, once it has matched the plain update."""
+    cuda_graph: bool | None = None
+    """Capture the update as a CUDA graph, once it has matched the plain update. Unset, hotloop's own networks do."""
+
+    @property
+    def uses_cuda_graph(self) -> bool:
+        return self.network is None if self.cuda_graph is None else self.cuda_graph
 
 
 class PolicyGradientSettings(Settings, frozen=True, kw_only=True):

@@ -19,12 +19,27 @@ if TYPE_CHECKING:
 _SECONDS_EACH = 0.1
 _MOST_NETWORKS = 6
 _BATCH_ROWS = 64
+_MOST_CPU_PARAMETERS, _LONGEST_CPU_SECONDS = 10_000_000, 0.2
 
 
 def default_device(torch: Any) -> Any:
     """What was given to `torch.set_default_device`, if anything."""
     context = getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None)
     return getattr(getattr(context, "device_context", context), "device", None)
+
+
+def small_on_cpu(network: Any, example: Any) -> tuple[Any, Any]:
+    """Copies on the CPU. Work that suits a GPU could take minutes there, so it is tried on a few rows first."""
+    if sum(part.numel() for part in network.parameters()) > _MOST_CPU_PARAMETERS:
+        raise TimeoutError
+    network, example, rows = copy.deepcopy(network).cpu(), example.cpu(), 2
+    while rows < rows_in(tuple(example.shape)):
+        start = perf_counter()
+        network(example[:rows])
+        if perf_counter() - start > _LONGEST_CPU_SECONDS:
+            raise TimeoutError
+        rows *= 4
+    return network, example
 
 
 @contextlib.contextmanager
@@ -80,7 +95,7 @@ class TorchTrials:
         if rows_in(tuple(example.shape)) == 1:
             trials["batched"] = lambda: (copy.deepcopy(network), torch.cat([torch.atleast_2d(example)] * _BATCH_ROWS))
         if example.is_cuda:
-            trials["on-cpu"] = lambda: (copy.deepcopy(network).cpu(), example.cpu())
+            trials["on-cpu"] = lambda: small_on_cpu(network, example)
         elif example.dim() == 4:
             trials["channels-last"] = lambda: (copy.deepcopy(network).to(memory_format=torch.channels_last), example)
         for name, build in trials.items():

@@ -10,6 +10,10 @@ _WARM_UP_UPDATES = 3
 _TOLERANCE = 0.02  # of what an update changes: cuDNN's sums are in no fixed order, and Adam magnifies rounding
 
 
+class GraphDiffers(HotloopError):
+    """Nothing has changed, so the plain update can still be used."""
+
+
 def capture(
     update: Callable[..., None], batch: Sequence[torch.Tensor], changing: Sequence[torch.Tensor]
 ) -> Callable[..., None]:
@@ -44,14 +48,14 @@ def capture(
             with torch.cuda.graph(graph):
                 update(*inputs)
         except RuntimeError as error:
-            raise _refusal(str(error).partition("\n")[0].rstrip(".")) from None
+            raise HotloopError(_refusal(str(error).partition("\n")[0].rstrip("."))) from None
         take_changes()
         replay(*batch)
         for change, plain in zip(take_changes(), expected, strict=True):
             if (change - plain).norm() > _TOLERANCE * plain.norm():
-                raise _refusal("its result differs from the plain update's")
+                raise GraphDiffers(_refusal("its result differs from the plain update's"))
     return replay
 
 
-def _refusal(reason: str) -> HotloopError:
-    return HotloopError(f"The update cannot be a CUDA graph: {reason}. Set cuda_graph=false.")
+def _refusal(reason: str) -> str:
+    return f"The update cannot be a CUDA graph: {reason}. Set cuda_graph=false."

@@ -1,13 +1,14 @@
 """DQN's update in plain PyTorch."""
 
 import copy
+import warnings
 
 import torch
 from torch import nn
 
 from hotloop.train.arrays import Arrays, prefixed
 from hotloop.train.checkpoint import Saved
-from hotloop.train.learners.torch.cuda_graph import capture
+from hotloop.train.learners.torch.cuda_graph import GraphDiffers, capture
 from hotloop.train.learners.torch.model import TorchModel
 from hotloop.train.learners.torch.modules import as_inputs, read_weights, write_weights
 from hotloop.train.randomness import new_stream
@@ -35,8 +36,7 @@ class TorchDqnLearner:
             fill_batch(self._batch, self._replay.ring, self._stream, settings.n_steps, settings.gamma)
             tensors = [self.model.send(array) for array in self._batch]
             if self._needs_capture:
-                self._needs_capture = False
-                self._run_update = capture(self._update, tensors, [*self.model.changing_tensors(), self._loss_sum])
+                self._capture(tensors)
             self._run_update(*tensors)
 
     def finish_updates(self) -> None:
@@ -64,6 +64,15 @@ class TorchDqnLearner:
 
     def close(self) -> None:
         pass
+
+    def _capture(self, batch: list[torch.Tensor]) -> None:
+        self._needs_capture = False
+        try:
+            self._run_update = capture(self._update, batch, [*self.model.changing_tensors(), self._loss_sum])
+        except GraphDiffers as error:
+            if self._settings.cuda_graph:
+                raise
+            warnings.warn(f"{error} The run goes on without one.", stacklevel=1)
 
     def _update(self, *batch: torch.Tensor) -> None:
         observations, next_observations, actions, returns, discounts = batch

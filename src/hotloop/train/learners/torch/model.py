@@ -14,7 +14,7 @@ from hotloop.train.arrays import Arrays, Floats, Observations, prefixed
 from hotloop.train.checkpoint import Saved
 from hotloop.train.learners.torch.modules import as_inputs, build_module, read_weights, write_weights
 from hotloop.train.network import Network
-from hotloop.train.settings import DqnSettings, Settings
+from hotloop.train.settings import Settings
 
 _PREDICTED_ROWS = 4096
 _MOMENT_NAMES = {
@@ -52,7 +52,7 @@ def own_globals(device_name: str, threads: int, seed: int) -> Iterator[None]:
 class TorchModel:
     def __init__(self, settings: Settings, network: Network, weights: Arrays | None, device: torch.device) -> None:
         self.network, self.device = network, device
-        self.is_graphed = device.type == "cuda" and isinstance(settings, DqnSettings) and settings.cuda_graph
+        self.is_graphed = device.type == "cuda" and settings.uses_cuda_graph
         self.module = build_module(network)
         if weights is not None:
             write_weights(self.module, weights)
