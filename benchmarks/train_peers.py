@@ -87,11 +87,11 @@ def rejax_run(settings: dict[str, Any], steps: int, threads: int) -> Run:
     import jax
     import rejax
 
+    assert settings["net_arch"] == [64, 64]  # Rejax's default, and the only size of its DQN
     shared = {
         "env": settings["env"], "total_timesteps": steps, "eval_freq": steps, "skip_initial_evaluation": True,
-        "eval_callback": lambda *_: 0, "num_envs": settings["n_envs"], "learning_rate": settings["learning_rate"],
-        "gamma": settings["gamma"],
-        "agent_kwargs": {"hidden_layer_sizes": settings["net_arch"], "activation": settings["activation"]},
+        "num_envs": settings["n_envs"], "learning_rate": settings["learning_rate"],
+        "gamma": settings["gamma"], "agent_kwargs": {"activation": settings["activation"]},
     }  # fmt: skip
     if settings["algorithm"] == "ppo":
         algorithm = rejax.PPO.create(
@@ -107,7 +107,7 @@ def rejax_run(settings: dict[str, Any], steps: int, threads: int) -> Run:
             eps_start=settings["exploration_initial_eps"], eps_end=settings["exploration_final_eps"],
             exploration_fraction=settings["exploration_fraction"],
         )  # fmt: skip
-    train = jax.jit(algorithm.train).lower(jax.random.PRNGKey(0)).compile()
+    train = jax.jit(algorithm.replace(eval_callback=lambda *_: 0).train).lower(jax.random.PRNGKey(0)).compile()
 
     def run(seed: int) -> float:
         return _rate(lambda _: jax.block_until_ready(train(jax.random.PRNGKey(seed))), steps)

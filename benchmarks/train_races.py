@@ -20,7 +20,7 @@ VPG = {
     "n_envs": 1, "n_steps": 4000, "gae_lambda": 0.97, "learning_rate": 3e-4,
     "value_steps": 80, "value_learning_rate": 1e-3,
 }  # fmt: skip
-# Rejax's defaults for CartPole, which are also CleanRL's
+# CleanRL's
 PPO = {
     "algorithm": "ppo", "env": "CartPole-v1", "net_arch": [64, 64], "activation": "tanh", "gamma": 0.99,
     "n_envs": 4, "n_steps": 128, "gae_lambda": 0.95, "learning_rate": 2.5e-4, "batch_size": 128, "n_epochs": 4,

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import hotloop
 from hotloop.train.choice import FROM_SOFTMAX, choose_actions
 from hotloop.train.learners import make_fitter, make_model
+from hotloop.train.learners.fused.policy_gradient import FusedFitter, HalvingFitter
 from hotloop.train.network import Network
 from hotloop.train.randomness import new_stream
 from hotloop.train.replay import Replay, ReplayShape, add_transition, begin_episode
@@ -57,9 +58,10 @@ def test_a_time_limit_bootstraps_from_the_true_last_observation_and_a_terminatio
     clip_range=st.sampled_from([0.1, math.inf]),
     entropy_weight=st.sampled_from([0.0, 0.3]),
     normalizes=st.booleans(),
+    halves=st.booleans(),
     seed=st.integers(0, 1000),
 )
-def test_fused_updates_match_torch(network, is_value, size, clip_range, entropy_weight, normalizes, seed):
+def test_fused_updates_match_torch(network, is_value, size, clip_range, entropy_weight, normalizes, halves, seed):
     """The fused model takes 8 rows at a time, so larger batches are summed over chunks."""
     if is_value:
         network = Network(
@@ -75,7 +77,8 @@ def test_fused_updates_match_torch(network, is_value, size, clip_range, entropy_
     models = [make_model(ppo, placement, network, before, 8, seed) for placement in (FUSED, TORCH)]
     order = generator.permutation(size)[None]
 
-    totals, expected = (make_fitter(model, objective, samples).fit(order, 1e-2) for model in models)
+    totals = (HalvingFitter if halves else FusedFitter)(models[0], objective, samples).fit(order, 1e-2)
+    expected = make_fitter(models[1], objective, samples).fit(order, 1e-2)
 
     np.testing.assert_allclose(totals, expected, rtol=1e-4, atol=1e-5)
     assert_same_step(*models, before, 1e-2)

@@ -3,13 +3,14 @@
 `fused` is compiled code for a CPU. `torch` runs any network on any device, and is the reference for `fused`.
 """
 
+from concurrent.futures import Executor
 from typing import Protocol
 
 from hotloop.train.arrays import Arrays, Floats, Integers, Observations
 from hotloop.train.checkpoint import Stateful
 from hotloop.train.learners.fused.dqn import FusedDqnLearner
 from hotloop.train.learners.fused.model import FusedModel
-from hotloop.train.learners.fused.policy_gradient import FusedFitter
+from hotloop.train.learners.fused.policy_gradient import HALVED_BATCH, FusedFitter, HalvingFitter
 from hotloop.train.network import Network
 from hotloop.train.placement import Placement
 from hotloop.train.replay import Replay
@@ -51,8 +52,8 @@ class DqnLearner(Stateful, Protocol):
 
 
 class Fitter(Protocol):
-    def fit(self, orders: Integers, learning_rate: float) -> Totals:
-        """Pass over the samples once for each epoch, in these orders by turns."""
+    def fit(self, orders: Integers, learning_rate: float, helper: Executor | None = None) -> Totals:
+        """Pass over the samples once for each epoch, in these orders by turns. It may hand work to the `helper`."""
 
 
 def make_model(
@@ -80,7 +81,7 @@ def make_dqn_learner(settings: DqnSettings, model: Model, replay: Replay, seed: 
 
 def make_fitter(model: Model, objective: Objective, samples: Samples) -> Fitter:
     if isinstance(model, FusedModel):
-        return FusedFitter(model, objective, samples)
+        return (FusedFitter if objective.batch_size < HALVED_BATCH else HalvingFitter)(model, objective, samples)
     from hotloop.train.learners.torch.model import TorchModel
     from hotloop.train.learners.torch.policy_gradient import TorchFitter
 

@@ -65,9 +65,10 @@ class FusedNet(NamedTuple):
 
 
 class Layout:
-    def __init__(self, network: Network, batch_size: int, seed: int) -> None:
+    def __init__(self, network: Network, batch_size: int) -> None:
         self._shapes = network.shapes
-        records, tables, places = [], [], []
+        records: list[_LayerRecord] = []
+        tables, places = [], []
         self.size = 0
         """Of a flat vector of parameters, with its padding."""
         inputs_at, values_size, tables_size = 0, _padded(batch_size * math.prod(network.input_shape)), 0
@@ -90,22 +91,28 @@ class Layout:
             inputs_at = outputs_at
         self._places = dict(zip(self._shapes, places, strict=True))
 
+        self._records, self._tables = records, np.concatenate(tables)
+        self._batch_size, self._values_size = batch_size, values_size
+        self._input_scale = 1 / 255 if network.takes_bytes else 1.0
+
+    def new_net(self, seed: int) -> FusedNet:
+        records, outputs_at = self._records, self._records[-1].outputs_at
         widest = max(record.columns for record in records)
-        values, deltas = aligned_zeros(values_size), aligned_zeros(values_size)
-        self.net = FusedNet(
+        values, deltas = aligned_zeros(self._values_size), aligned_zeros(self._values_size)
+        return FusedNet(
             layers=np.array(records, list(_LayerRecord.__annotations__.items())),
-            tables=np.concatenate(tables),
+            tables=self._tables,
             counting=np.arange(widest),
             panel_rows=np.arange(max(record.cells for record in records)) * PANEL_WIDTH,
             values=values,
             deltas=deltas,
-            outputs=values[inputs_at:].reshape(batch_size, -1),
-            output_deltas=deltas[inputs_at:].reshape(batch_size, -1),
-            winners=aligned_zeros(values_size),
+            outputs=values[outputs_at:].reshape(self._batch_size, -1),
+            output_deltas=deltas[outputs_at:].reshape(self._batch_size, -1),
+            winners=aligned_zeros(self._values_size),
             panel=aligned_zeros(max(widest, ROW_BLOCK) * TILE_WIDTH),
             zeros=aligned_zeros(PANEL_WIDTH),
             dropout_stream=new_stream(seed),
-            input_scale=1 / 255 if network.takes_bytes else 1.0,
+            input_scale=self._input_scale,
         )
 
     def read(self, flat: Floats) -> Arrays:

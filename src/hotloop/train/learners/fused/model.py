@@ -24,10 +24,10 @@ class FusedTrainee(NamedTuple):
 class FusedModel:
     def __init__(self, settings: Settings, network: Network, weights: Arrays, batch_size: int, seed: int) -> None:
         self.network = network
-        self.layout = Layout(network, batch_size, seed)
+        self.layout = Layout(network, batch_size)
         size = self.layout.size
         self.trainee = FusedTrainee(
-            self.layout.net, aligned_zeros(size), aligned_zeros(size), make_optimizer(settings, size)
+            self.layout.new_net(seed), aligned_zeros(size), aligned_zeros(size), make_optimizer(settings, size)
         )
         self.set_weights(weights)
         observations = np.zeros((0, 0), np.uint8 if network.takes_bytes else np.float32)

@@ -1,28 +1,63 @@
-"""All the updates of one network on one rollout, in one compiled call."""
+"""The updates of one network on one rollout."""
 
 import math
+from concurrent.futures import Executor
 
 import numpy as np
 
-from hotloop.train.arrays import Floats, Integers
-from hotloop.train.jit import concurrent_kernel, specialised, subroutine
+from hotloop.train.arrays import Floats, Integers, aligned_zeros
+from hotloop.train.jit import concurrent_kernel, kernel, specialised, subroutine
 from hotloop.train.learners.fused.layout import FusedNet
 from hotloop.train.learners.fused.model import FusedModel, FusedTrainee
 from hotloop.train.learners.fused.optimizer import step
 from hotloop.train.learners.fused.passes import backward, forward, load_input
 from hotloop.train.rollout import CLIPPED, DIVERGENCE, ENTROPY, LOSS, Objective, Samples, Totals
 
+HALVED_BATCH = 2_000
+"""From this size on, half a batch is worth handing to another thread."""
+
 
 class FusedFitter:
+    """Makes all the updates in one compiled call."""
+
     def __init__(self, model: FusedModel, objective: Objective, samples: Samples) -> None:
-        self.model = model
         self._arguments = model.trainee, objective, samples
         self._fit = specialised(_fit, *self._arguments, np.zeros((0, 0), np.int64), 0.0, np.zeros(4))
 
-    def fit(self, orders: Integers, learning_rate: float) -> Totals:
+    def fit(self, orders: Integers, learning_rate: float, helper: Executor | None = None) -> Totals:
         totals = np.zeros(4)
         self._fit(*self._arguments, orders, learning_rate, totals)
         return totals
+
+
+class HalvingFitter:
+    """Sums the gradients of each batch's halves. It does so with no helper too, so that one changes no result."""
+
+    def __init__(self, model: FusedModel, objective: Objective, samples: Samples) -> None:
+        self._objective, self._samples = objective, samples
+        gradients = aligned_zeros(model.layout.size)
+        self._halves = model.trainee, model.trainee._replace(net=model.layout.new_net(0), gradients=gradients)
+        batch = np.zeros(0, np.int64)
+        self._differentiate = specialised(_differentiate, model.trainee, objective, samples, batch, 0, 0, np.zeros(4))
+        self._step = specialised(_step, model.trainee, gradients, 0.0)
+
+    def fit(self, orders: Integers, learning_rate: float, helper: Executor | None = None) -> Totals:
+        objective, (first, second), totals = self._objective, self._halves, np.zeros((2, 16))  # a cache line apart
+        second.net.dropout_stream[:] = ~first.net.dropout_stream  # so that it need not be saved
+        for epoch in range(objective.epochs):
+            order = orders[epoch % len(orders)]
+            for start in range(0, order.size, objective.batch_size):
+                batch = order[start : start + objective.batch_size]
+                middle = -(-batch.size // 2)
+                second_half = second, objective, self._samples, batch, middle, batch.size, totals[1]
+                job = helper.submit(self._differentiate, *second_half) if helper else None
+                self._differentiate(first, objective, self._samples, batch, 0, middle, totals[0])
+                if job is None or job.cancel():
+                    self._differentiate(*second_half)
+                else:
+                    job.result()
+                self._step(first, second.gradients, learning_rate)
+        return np.add(totals[0, :4], totals[1, :4])
 
 
 @concurrent_kernel
@@ -34,24 +69,46 @@ def _fit(
     learning_rate: float,
     totals: Totals,
 ) -> None:
-    """A large batch passes through in chunks that stay in cache, and its gradient is their sum."""
-    net, chunk_size = trainee.net, trainee.net.outputs.shape[0]
     for epoch in range(objective.epochs):
         order = orders[epoch % orders.shape[0]]
         for start in range(0, order.size, objective.batch_size):
             batch = order[start : start + objective.batch_size]
-            mean, scale = _standardise(samples.advantages, batch) if objective.normalizes else (0.0, 1.0)
-            for first in range(0, batch.size, chunk_size):
-                rows = batch[first : first + chunk_size]
-                for index in range(rows.size):
-                    load_input(net, index, samples.observations[rows[index]])
-                forward(net, trainee.parameters, rows.size, np.True_)
-                if objective.is_value:
-                    _differentiate_value_loss(net, objective, samples, rows, 1 / batch.size, totals)
-                else:
-                    _differentiate_policy_loss(net, objective, samples, rows, 1 / batch.size, mean, scale, totals)
-                backward(net, trainee.parameters, rows.size, trainee.gradients, np.bool_(first > 0))
+            _differentiate(trainee, objective, samples, batch, np.int64(0), batch.size, totals)
             step(trainee.optimizer, trainee.parameters, trainee.gradients, learning_rate)
+
+
+@concurrent_kernel
+def _differentiate(
+    trainee: FusedTrainee,
+    objective: Objective,
+    samples: Samples,
+    batch: Integers,
+    start: int | np.int64,
+    stop: int,
+    totals: Totals,
+) -> None:
+    """The share of `batch[start:stop]` in the batch's gradient. It passes through in chunks that stay in cache."""
+    net, chunk_size = trainee.net, trainee.net.outputs.shape[0]
+    mean, scale = _standardise(samples.advantages, batch) if objective.normalizes else (0.0, 1.0)
+    for first in range(start, stop, chunk_size):
+        rows = batch[first : min(first + chunk_size, stop)]
+        for index in range(rows.size):
+            load_input(net, index, samples.observations[rows[index]])
+        forward(net, trainee.parameters, rows.size, np.True_)
+        if objective.is_value:
+            _differentiate_value_loss(net, objective, samples, rows, 1 / batch.size, totals)
+        else:
+            _differentiate_policy_loss(net, objective, samples, rows, 1 / batch.size, mean, scale, totals)
+        backward(net, trainee.parameters, rows.size, trainee.gradients, np.bool_(first > start))
+
+
+@kernel
+def _step(trainee: FusedTrainee, other_gradients: Floats, learning_rate: float) -> None:
+    """Leaves the other half's gradient at zero, which is its value if the next batch has only one row."""
+    for index in range(other_gradients.size):
+        trainee.gradients[index] += other_gradients[index]
+        other_gradients[index] = 0
+    step(trainee.optimizer, trainee.parameters, trainee.gradients, learning_rate)
 
 
 @subroutine

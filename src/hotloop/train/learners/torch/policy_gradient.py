@@ -1,5 +1,7 @@
 """The updates of PPO and VPG in plain PyTorch."""
 
+from concurrent.futures import Executor
+
 import torch
 
 from hotloop.train.arrays import Integers
@@ -11,7 +13,7 @@ class TorchFitter:
     def __init__(self, model: TorchModel, objective: Objective, samples: Samples) -> None:
         self._model, self._objective, self._samples = model, objective, samples
 
-    def fit(self, orders: Integers, learning_rate: float) -> Totals:
+    def fit(self, orders: Integers, learning_rate: float, helper: Executor | None = None) -> Totals:
         return self.queue_updates(orders, learning_rate).cpu().double().numpy()
 
     def queue_updates(self, orders: Integers, learning_rate: float) -> torch.Tensor:
