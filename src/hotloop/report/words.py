@@ -1,6 +1,7 @@
 """The report's sentences. An estimate is always called one."""
 
 import os
+from collections.abc import Sequence
 
 from hotloop import text
 from hotloop.analysis.limit import Limit, gpu_speedup
@@ -13,6 +14,7 @@ _HEALTHY_SPEEDUP = 1.5
 _NOTICEABLE_SPEEDUP = 1.05
 _NOTICEABLE_GROWTH_BYTES = 2e6
 _BUSY_SHARE = 0.6
+_PROBLEMS = {"fault": "silent fault", "memory": "memory problem"}
 _FLOP_UNITS = ((1e9, "GFLOP"), (1e6, "MFLOP"), (1e3, "kFLOP"))
 
 PHASES = {
@@ -44,9 +46,10 @@ def verdict(summary: Summary) -> str:
 def main_cause(summary: Summary) -> str | None:
     if summary.profile.timeline.basis == "no-loop" or _speedup(summary) < _HEALTHY_SPEEDUP:
         return None
-    top, problems = summary.findings.major[0], _problems(summary)
-    also = f"It also has {problems}. " if problems else ""
-    return f"{also}The main cause is at {summary.place(top.file, top.focus_line)}. {top.rule.summary}"
+    top, *others = summary.findings.major
+    what = f"a {_PROBLEMS[top.rule.kind]} " if top.rule.kind in _PROBLEMS else ""
+    also = f" The script also has {problems}." if (problems := _problems(others)) else ""
+    return f"The main cause is {what}at {summary.place(top.file, top.focus_line)}. {top.rule.summary}{also}"
 
 
 def _speedup(summary: Summary) -> float:
@@ -61,7 +64,7 @@ def headline(summary: Summary) -> str:
             return f"{name} crashed before it took a step."
         return f"{name} took no environment step and made no update that hotloop could see."
     runs = f"{name} runs at {text.figure(summary.speed)} {profile.unit}s/s"
-    speedup, problems = _speedup(summary), _problems(summary)
+    speedup, problems = _speedup(summary), _problems(summary.findings.major)
     if speedup >= _HEALTHY_SPEEDUP:
         return f"{runs}, and could be about {text.rough(speedup)}× as fast."
     if problems:
@@ -75,10 +78,9 @@ def headline(summary: Summary) -> str:
     return f"{runs} and is healthy: hotloop found no fault, no leak, and {left} to pick up."
 
 
-def _problems(summary: Summary) -> str:
-    kinds = [finding.rule.kind for finding in summary.findings.major]
-    nouns = {"fault": "silent fault", "memory": "memory problem"}
-    return " and ".join(text.plural(kinds.count(kind), noun) for kind, noun in nouns.items() if kind in kinds)
+def _problems(findings: Sequence[Finding]) -> str:
+    kinds = [finding.rule.kind for finding in findings]
+    return " and ".join(text.plural(kinds.count(kind), noun) for kind, noun in _PROBLEMS.items() if kind in kinds)
 
 
 def file_name(summary: Summary, file: str) -> str:
@@ -91,9 +93,12 @@ def cost(summary: Summary, finding: Finding) -> str:
         return "a cost that only a GPU would pay"
     if finding.rule.kind != "time" and finding.share < 0.02:
         return ""
-    gain = f"about {text.rough(finding.gain)}×" if finding.gain >= _NOTICEABLE_SPEEDUP else "a little"
-    expected = f"mending it should give {gain}" if finding is summary.findings.major[0] else f"{gain} more after that"
-    return f"wastes {text.percent(finding.share)}; {expected}"
+    wastes, gain = f"wastes {text.percent(finding.share)}", f"about {text.rough(finding.gain)}×"
+    if finding.gain < _NOTICEABLE_SPEEDUP:
+        return wastes
+    if finding is summary.findings.major[0]:
+        return f"{wastes}; mending it should give {gain}"
+    return f"{wastes} now; {gain} after earlier mends"
 
 
 def minor_findings(summary: Summary, with_places: bool = True) -> str | None:
@@ -169,7 +174,7 @@ def gpu(summary: Summary) -> str | None:
     profile = summary.profile
     card = profile.gpu
     if card.name is None:
-        return _would_a_gpu_help(profile)
+        return _would_a_gpu_help(summary)
     readings = {"busy": card.busy_share, "utilisation": card.utilisation}
     state = ", ".join([card.name, *(f"{name} {text.percent(x)}" for name, x in readings.items() if x is not None)])
     if not card.total.launches:
@@ -182,12 +187,14 @@ def gpu(summary: Summary) -> str | None:
     return f"{state}. It idles {why}: {_traffic(profile)}, and a launch gives it only {kernel} of work."
 
 
-def _would_a_gpu_help(profile: Profile) -> str | None:
+def _would_a_gpu_help(summary: Summary) -> str | None:
+    profile = summary.profile
     speedup = gpu_speedup(profile)
     if speedup is None:
         return None
     if speedup > 1.3:
-        return f"Not used. One should help, by an estimated {text.rough(speedup)}×: much of the time is arithmetic."
+        helps = f"Not used. One should help, by an estimated {text.rough(speedup)}×: much of the time is arithmetic."
+        return helps + " Mend the findings first, and ask again." * (_speedup(summary) >= _HEALTHY_SPEEDUP)
     why = f"it would need {_traffic(profile)}" if profile.gpu.total.launches else "little of the time is arithmetic"
     return f"Not used. One would {'probably be slower' if speedup < 0.95 else 'hardly help'} (an estimate): {why}."
 
