@@ -6,14 +6,13 @@ import pytest
 from hotloop.recording import files
 from hotloop.report.summary import Summary, summarise
 from report.browser import chromium
-from report.samples import HOSTILE, HOSTILE_NAME, SAMPLE, SLEEPY_AGENT
+from report.samples import HOSTILE, HOSTILE_NAME, SLEEPY_AGENT, lunar_summary
 from running import hotloop, write
 
 
 @pytest.fixture(scope="session")
 def sample():
-    """The LunarLander example."""
-    return summarise(files.load(SAMPLE), SAMPLE.parent)
+    return lunar_summary()
 
 
 @dataclass

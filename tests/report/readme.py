@@ -6,12 +6,10 @@ import re
 from PIL import Image
 from rich.console import Console
 
-from hotloop.recording import files
 from hotloop.report.html import to_html
-from hotloop.report.summary import summarise
 from hotloop.report.terminal import View, print_report
 from report.browser import chromium
-from report.samples import SAMPLE
+from report.samples import lunar_summary
 from running import ROOT
 
 README = ROOT / "README.md"
@@ -21,26 +19,26 @@ PANES = (("light", "verdict"), ("dark", "findings"))
 WIDTH, HEIGHT = 980, 800
 
 
-def terminal_report(summary):
+def terminal_report():
     """As far as the end of the first finding."""
+    summary = lunar_summary()
     console = Console(file=io.StringIO(), width=112, height=100)
     print_report(summary, console, View())
     report, mend = console.file.getvalue(), summary.findings.major[0].mend
     return report[: report.index(mend) + len(mend)].strip()
 
 
-def picture(summary):
+def picture():
     sheet = Image.new("RGB", (WIDTH * len(PANES), HEIGHT))
     with chromium() as browser:
         for index, (theme, section) in enumerate(PANES):
             page = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT}, color_scheme=theme, offline=True)
-            page.set_content(to_html(summary))
+            page.set_content(to_html(lunar_summary()))
             page.locator(f"#{section}").evaluate("part => part.scrollIntoView()")
             sheet.paste(Image.open(io.BytesIO(page.screenshot())), (WIDTH * index, 0))
     return sheet
 
 
 if __name__ == "__main__":
-    sample = summarise(files.load(SAMPLE), SAMPLE.parent)
-    README.write_text(REPORT.sub(lambda _: terminal_report(sample), README.read_text("utf-8")), "utf-8")
-    picture(sample).save(PICTURE, optimize=True)
+    README.write_text(REPORT.sub(lambda _: terminal_report(), README.read_text("utf-8")), "utf-8")
+    picture().save(PICTURE, optimize=True)

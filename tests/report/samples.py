@@ -1,6 +1,9 @@
 """Scripts and recordings for the reports' tests."""
 
-from hotloop.recording import events
+import functools
+from pathlib import Path
+
+from hotloop.recording import events, files
 from hotloop.recording.model import Log, Recording
 from hotloop.report.summary import summarise
 from running import ROOT
@@ -39,6 +42,11 @@ def train(episodes):
             time.sleep(0.002)
     return table
 """
+
+
+@functools.cache
+def lunar_summary():
+    return summarise(files.load(SAMPLE), Path("/project/.hotloop/lunar_dqn"))
 
 
 def made_up(sources, stacks=(), ticks=0, script="/project/train.py", **changes):

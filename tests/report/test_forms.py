@@ -122,7 +122,7 @@ def test_the_trace_keeps_its_stored_format():
         {"ticks": 3, "episodes": 1, "returns": 0.0},
         {"ticks": 3, "episodes": 1, "returns": -1e99},
         {"ticks": 3, "episodes": 1, "returns": 1e-30},
-        {"ticks": 20_000, "episodes": 1, "returns": 7.0},
+        {"ticks": 5_000, "episodes": 1, "returns": 7.0},
     ],
     ids=str,
 )

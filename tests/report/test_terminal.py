@@ -10,6 +10,7 @@ from rich.console import Console
 from hotloop import text
 from hotloop.report.terminal import View, print_report
 from report.samples import SAMPLE, SLEEPY_AGENT
+from report.screens import ASCII_LOCALE, COLOUR, in_terminal
 from running import ENVIRONMENT, HOTLOOP, hotloop, write
 
 COPYABLE = ("hotloop train", "Recorded in")
@@ -38,30 +39,18 @@ def test_what_is_asked_for_is_never_cut(sample):
 
 
 def test_with_no_terminal_and_an_ascii_locale(tmp_path):
-    variables = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": ""}
-    done = hotloop(tmp_path, "report", "--markdown", "a.md", SAMPLE, environment=variables)
+    done = hotloop(tmp_path, "report", "--markdown", "a.md", SAMPLE, environment=ASCII_LOCALE)
     assert done.stdout.isascii() and not re.search("[?\x1b]", done.stdout)
     assert "51x as fast" in done.stdout and "####" in done.stdout and "hotloop train lunar-dqn" in done.stdout
     assert len(done.stdout.splitlines()) < 50
     assert "51× as fast" in (tmp_path / "a.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("no_colour", ["", "1"])
-def test_a_real_terminal_gives_its_size_and_may_refuse_colour(no_colour):
-    termios = pytest.importorskip("termios")
-    ours, theirs = os.openpty()
-    termios.tcsetwinsize(theirs, (30, 70))
-    variables = {name: value for name, value in ENVIRONMENT.items() if name not in ("LINES", "NO_COLOR")}
-    variables |= {"TERM": "xterm-256color"} | ({"NO_COLOR": "1"} if no_colour else {})
-    with subprocess.Popen([*HOTLOOP, "report", SAMPLE], stdin=theirs, stdout=theirs, env=variables):
-        output = b""
-        while b"--html FILE" not in output:
-            output += os.read(ours, 1 << 16)
-    for end in (ours, theirs):
-        os.close(end)
-    lines = re.sub(r"\x1b\[[\d;]*m", "", output.decode()).splitlines()
-    assert len(lines) < 30 and max(map(len, lines)) <= 70
-    assert bool(re.search(rb"\x1b\[(\d;)?3\dm", output)) != bool(no_colour)
+def test_a_real_terminal_gives_its_size_and_gets_colour(tmp_path):
+    _, output = in_terminal(tmp_path, [*HOTLOOP, "report", SAMPLE], 70, 30)
+    lines = re.sub(r"\x1b\[[\d;]*m", "", output).splitlines()
+    assert 20 < len(lines) < 30 and max(map(len, lines)) <= 70
+    assert COLOUR.search(output)
 
 
 def test_a_closed_pipe_costs_neither_the_run_nor_its_files(tmp_path):

@@ -13,6 +13,7 @@ from hotloop.report.summary import Summary
 from hotloop.rules.rule import Finding, Rule
 
 _LINES_AROUND = 2
+_MOST_LINES_ABOVE = 5  # that are shown without a gap
 _MOST_DIFF_LINES = 150
 _MOST_BYTES = 400_000  # later findings are only named
 _BYTES_AROUND_A_ROW = 100
@@ -53,7 +54,8 @@ def cards_of(summary: Summary, code: Mapping[str, Code]) -> Iterator[Card]:
 def _excerpt(summary: Summary, finding: Finding, code: Code) -> Iterator[Row]:
     """The line, the first of those that the mend touches, and a little around them."""
     focus = finding.focus_line
-    near = range(max(finding.line, focus - _LINES_AROUND), min(finding.end_line, focus + _LINES_AROUND) + 1)
+    first = finding.line if focus - finding.line <= _MOST_LINES_ABOVE else focus - _LINES_AROUND
+    near = range(first, min(finding.end_line, focus + _LINES_AROUND) + 1)
     numbers = sorted({finding.line, focus, *near})
     indent = common_indent(code.lines[number - 1] for number in numbers)
     for number in numbers:
