@@ -8,6 +8,7 @@ from hotloop.recording.model import Stack
 from hotloop.source.program import Statement
 
 _BASELINES = r"^(stable_baselines3|sb3_contrib|sbx)/.*"
+_TRAINERS = r"(^|/)hotloop/train/"
 
 # Matched against "path/in/library.py:function". The outermost match decides.
 _FRAMES = {
@@ -15,11 +16,13 @@ _FRAMES = {
         r"^(torch/serialization|h5py/|safetensors/|joblib/numpy_pickle|pickle\.py:dump)",
         r"keras/.*saving/|^tensorflow/.*(checkpoint|saved_model|saver)|^numpy/lib/_?npyio.*:save",
         _BASELINES + ":save",
+        _TRAINERS + r"loop\.py:_save$",
     ],
     "logging": [
         r"^(matplotlib|seaborn|plotly|tqdm|rich|wandb|mlflow|tensorboardX?|logging|IPython)/",
         r"^torch/utils/tensorboard/|^csv\.py|summary_ops",
         _BASELINES + r"(/logger\.py|:_?dump_logs$|:_update_info_buffer$)",
+        _TRAINERS + r"loop\.py:(_evaluate|_log_training|_report)$|" + _TRAINERS + r"evaluation\.py:play_episodes$",
     ],
     "render": [r"^(pygame|pyglet|tkinter|imageio|moviepy)/|^turtle\.py"],
     "optimizer": [
@@ -29,12 +32,21 @@ _FRAMES = {
 }
 # The parts of a library's own training loop, where the script has no lines to go by. The innermost match decides.
 _LOOP_FRAMES = {
-    "forward": [_BASELINES + ":(train|compute_returns_and_advantage|predict_values)$"],
-    "replay": [_BASELINES + r"(buffers\.py:(add|sample|get|reset)|:_store_transition)$"],
+    "forward": [
+        _BASELINES + ":(train|compute_returns_and_advantage|predict_values)$",
+        _TRAINERS + r"learners/torch/(dqn|policy_gradient)\.py:|" + _TRAINERS + r"rollout\.py:",
+    ],
+    "replay": [
+        _BASELINES + r"(buffers\.py:(add|sample|get|reset)|:_store_transition)$",
+        _TRAINERS + r"collector\.py:_store_outcome$",
+    ],
     "preprocess": [_BASELINES + ":(obs_to_tensor|obs_as_tensor)$"],
     "other": [_BASELINES + r"off_policy_algorithm\.py:collect_rollouts$"],
-    "act": [_BASELINES + ":(_sample_action|predict|collect_rollouts|evaluate_policy)$"],
-    "optimizer": [_BASELINES + r"(:_update_learning_rate|dqn\.py:_on_step)$"],
+    "act": [
+        _BASELINES + ":(_sample_action|predict|collect_rollouts|evaluate_policy)$",
+        _TRAINERS + r"collector\.py:(_act|collect)$",
+    ],
+    "optimizer": [_BASELINES + r"(:_update_learning_rate|dqn\.py:_on_step)$", _TRAINERS + r".*:update_target$"],
     "logging": [_BASELINES + r"/callbacks\.py:"],
 }
 _NETWORK = r"^torch/nn/modules/module\.py:_call_impl|keras/.*(layer|training|model)\.py:__call__|^flax/.*:apply"

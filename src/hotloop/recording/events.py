@@ -145,7 +145,7 @@ class Failure(Located):
 
 
 class Environment(Located):
-    kind: str  # gym, vector, subprocess, pettingzoo or handwritten
+    kind: str  # gym, vector, subprocess, pettingzoo, handwritten or hotloop
     name: str
     copies: Count = 1
     time_limit: int | None = None

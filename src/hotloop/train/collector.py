@@ -10,6 +10,7 @@ from hotloop.errors import HotloopError
 from hotloop.train.arrays import Arrays, Doubles, Floats, Integers, prefixed
 from hotloop.train.checkpoint import Saved
 from hotloop.train.choice import choose_actions
+from hotloop.train.cycles import cycles
 from hotloop.train.envs.cartpole import CartPoleEnvs, CartPoles, step_cartpoles
 from hotloop.train.envs.lanes import Envs, Lanes
 from hotloop.train.jit import kernel, specialised
@@ -54,6 +55,8 @@ class Collector:
             for replay, lanes, tally in zip(replays, envs.lanes, self._tallies, strict=True)
         ]
         self._compiled_arguments = None
+        self.env_share = 0.0
+        """Of the time in the latest compiled call, for `hotloop profile`."""
         if isinstance(envs, CartPoleEnvs) and isinstance(model := models[0], FusedModel):
             acting = model.trainee.net, model.trainee.parameters, self._outputs, self._stream
             self._compiled_arguments = (envs.poles, *acting, *self._stores[0])
@@ -76,10 +79,15 @@ class Collector:
         recent = self._tallies[0].recent[: self.episodes]
         return (float(recent[:, _RETURN].mean()), float(recent[:, _LENGTH].mean())) if recent.size else None
 
+    def returns_since(self, episodes: int) -> list[float]:
+        """Of the episodes after the first `episodes`, or of the last 100."""
+        numbers = range(max(episodes, self.episodes - _RECENT_EPISODES), self.episodes)
+        return [float(self._tallies[0].recent[number % _RECENT_EPISODES, _RETURN]) for number in numbers]
+
     def collect(self, steps: int, exploration_rate: float) -> None:
         """Step every environment `steps` times."""
         if self._compiled_arguments is not None:
-            self._compiled(*self._compiled_arguments, steps, exploration_rate)
+            self.env_share = self._compiled(*self._compiled_arguments, steps, exploration_rate)
             return
         for _ in range(steps):
             self._act(exploration_rate)
@@ -189,9 +197,14 @@ def _play_cartpoles(
     reward_limit: float,
     steps: int,
     exploration_rate: float,
-) -> None:
+) -> float:
+    """Returns the environments' share of the time."""
+    start, in_envs = cycles(), 0
     for _ in range(steps):
         predict(net, parameters, lanes.observations, outputs)
         choose_actions(outputs, exploration_rate, stream, lanes.actions)
+        in_envs -= cycles()
         step_cartpoles(poles, lanes)
+        in_envs += cycles()
         _store(ring, lanes, tally, reward_limit)
+    return float(in_envs / max(1, cycles() - start))

@@ -35,19 +35,20 @@ class Dqn:
         cores: int,
     ) -> None:
         self.actors = [learner.model for learner in learners]
-        self._settings, self._collector, self._learners, self._progress = settings, collector, learners, progress
+        self._settings, self.collector, self._learners, self._progress = settings, collector, learners, progress
         self._helpers = cores - 1
         self._counts_episodes = bool(
             settings.target_update_episodes or settings.exploration_episodes or settings.exploration_decay < 1
         )
-        self._updates_per_round = settings.gradient_steps
+        self._updates_each = settings.gradient_steps
         if settings.gradient_steps == -1:
-            self._updates_per_round = settings.train_freq * settings.n_envs
+            self._updates_each = settings.train_freq * settings.n_envs
+        self.updates_per_round = self._updates_each * len(learners)
         self._learning_rate = settings.learning_rate
         self._reported_updates = progress.updates
 
     def run_round(self, helped: bool) -> None:
-        settings, progress, collector = self._settings, self._progress, self._collector
+        settings, progress, collector = self._settings, self._progress, self.collector
         before, lanes = progress.steps, settings.n_envs
         episodes = collector.episodes if self._counts_episodes else 0
         steps_to_round = settings.train_freq - before // lanes % settings.train_freq
@@ -75,8 +76,8 @@ class Dqn:
 
     def start(self, helped: bool) -> None:
         for agent, learner in enumerate(self._learners):
-            learner.start_updates(self._updates_per_round, self._learning_rate, helped and agent < self._helpers)
-        self._progress.updates += self._updates_per_round * len(self._learners)
+            learner.start_updates(self._updates_each, self._learning_rate, helped and agent < self._helpers)
+        self._progress.updates += self.updates_per_round
 
     def finish(self) -> None:
         for learner in reversed(self._learners):  # the last ones have no helper
@@ -85,7 +86,7 @@ class Dqn:
     def take_metrics(self) -> dict[str, float]:
         progress = self._progress
         metrics = {
-            "rollout/exploration_rate": exploration_rate(self._settings, progress.steps, self._collector.episodes),
+            "rollout/exploration_rate": exploration_rate(self._settings, progress.steps, self.collector.episodes),
             "train/learning_rate": self._learning_rate,
         }
         if updates := progress.updates - self._reported_updates:

@@ -47,11 +47,13 @@ class Loop:
         logged_step = saved_step = progress.steps
         report_time = perf_counter()
 
-        while not self.interrupt.requested:
+        while True:
             is_over = progress.steps >= settings.steps
             if progress.steps > logged_step and (is_over or _passed(log_interval, logged_step, progress.steps)):
                 self._log_training()
                 logged_step = progress.steps
+            if self.interrupt.requested:
+                break
             is_due = is_over or _passed(settings.eval_freq, progress.evaluated_step, progress.steps)
             if (is_due and progress.evaluated_step < progress.steps and self._evaluate()) or is_over:
                 break

@@ -43,7 +43,7 @@ class PolicyGradient:
         seed: int,
     ) -> None:
         self.actors = [policy]
-        self._settings, self._collector, self._progress = settings, collector, progress
+        self._settings, self.collector, self._progress = settings, collector, progress
         self._policy, self._value = policy, value
         if isinstance(settings, PpoSettings):
             self._value_rate, value_lambda, shuffles = settings.learning_rate, settings.gae_lambda, settings.n_epochs
@@ -60,13 +60,22 @@ class PolicyGradient:
         self._value_fitter = make_fitter(value, for_value, self._rollout.samples)
         batches = -(-settings.rollout_size // for_policy.batch_size)
         self._policy_updates, self._value_updates = for_policy.epochs * batches, for_value.epochs * batches
+        # PPO's networks step on the same batch, which is one update, as in Stable-Baselines3.
+        self.updates_per_round = self._policy_updates + (
+            0 if isinstance(settings, PpoSettings) else self._value_updates
+        )
         self._totals: tuple[np.ndarray, np.ndarray] | None = None
         self._helper = ThreadPoolExecutor(1, "hotloop helper")
         shuffle(self._shuffled[:0], self._stream)  # compile now, before any clock starts
 
     def run_round(self, helped: bool) -> None:
+        self.collector.collect(self._settings.n_steps, FROM_SOFTMAX)
+        self.update(helped)
+        self._progress.steps += self._settings.rollout_size
+        self._progress.updates += self.updates_per_round
+
+    def update(self, helped: bool) -> None:
         settings, progress = self._settings, self._progress
-        self._collector.collect(settings.n_steps, FROM_SOFTMAX)
         self._rollout.prepare(self._policy.predict, self._value.predict)
         shuffle(self._shuffled, self._stream)
 
@@ -78,10 +87,6 @@ class PolicyGradient:
             self._totals = self._policy_fitter.fit(*for_policy), value_totals.result()
         else:
             self._totals = self._policy_fitter.fit(*for_policy, helper), self._value_fitter.fit(*for_value, helper)
-
-        progress.steps += settings.rollout_size
-        # PPO's networks step on the same batch, which is one update, as in Stable-Baselines3.
-        progress.updates += self._policy_updates + (0 if isinstance(settings, PpoSettings) else self._value_updates)
 
     def take_metrics(self) -> dict[str, float]:
         """Of the latest round."""

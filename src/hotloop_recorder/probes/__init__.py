@@ -18,6 +18,7 @@ _ENVIRONMENT_PROBES = {
     "ale_py.env": "ale",
     "pettingzoo.utils.env": "pettingzoo",
     "stable_baselines3.common.vec_env.base_vec_env": "stable_baselines",
+    "hotloop.train.assembly": "trainers",
 }
 _LEARNER_PROBES = {"torch": "torch", "keras": "keras", "tf_keras": "keras", "tensorflow": "tensorflow", "jax": "jax"}
 
