@@ -26,3 +26,4 @@ def test_steps_updates_and_phases(preset, changes, updates_per_step, phases, tmp
     assert all(run.report["phases"][phase] > 0 for phase in phases)
     assert run.report["phases"]["other"] < 0.15
     assert not run.rules()
+    assert "is healthy" in run.stdout

@@ -28,6 +28,11 @@ class Detail:
     values: dict[tuple[str, int], dict[str, Value]] = field(default_factory=dict)
     networks: dict[int, Network] = field(default_factory=dict)
 
+    @property
+    def was_taken(self) -> bool:
+        """A library's own loop may run none of the user's lines."""
+        return bool(self.runs or self.log.all(Window))
+
     def trial(self, name: str, network: int = 0) -> Trial | None:
         """The trial on this network, or on its twin, such as the online network for a target network."""
         for trial in self.log.all(Trial):

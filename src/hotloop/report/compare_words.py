@@ -72,7 +72,7 @@ def notes(comparison: Comparison) -> Iterator[str]:
         name = label(comparison, side)
         if reason := _UNSTEADY.get(side.first.timeline.basis):
             yield f"{name} {reason}."
-        if not side.first.detail.runs:
+        if not side.first.detail.was_taken:
             yield f"{name} ended before hotloop could look closely, so its work and its findings are not known."
         if side.first.others:
             yield f"{name} ran in several processes. Its speed is their sum, and the rest is about the busiest."

@@ -72,7 +72,7 @@ def headline(summary: Summary) -> str:
         return f"{runs} and {gain}, but it has {problems}."
     if not profile.updates_per_second:
         return f"{runs}, but hotloop saw no learning in the time that it watched."
-    if not profile.detail.runs:
+    if not profile.detail.was_taken:
         return f"{runs}. The timing shows no large waste, but the run ended before hotloop could look closely."
     left = "only small gains" if speedup > _NOTICEABLE_SPEEDUP else "nothing"
     return f"{runs} and is healthy: hotloop found no fault, no leak, and {left} to pick up."
