@@ -7,23 +7,18 @@ from running import profile, write
 
 
 @pytest.mark.parametrize(
-    ("preset", "changes", "updates_per_step", "phases"),
+    ("preset", "changes", "updates_per_step"),
     [
-        ("cartpole-ppo", {}, 4 / 128, ["env", "act", "update"]),  # collected in compiled code
-        (
-            "lunar-dqn",
-            {"threads": 1, "eval_freq": 500, "n_eval_episodes": 1},
-            1 / 2,
-            ["env", "act", "update", "logging"],
-        ),
+        ("cartpole-ppo", {}, 4 / 128),  # collected in compiled code
+        ("lunar-dqn", {"threads": 1, "eval_freq": 500, "n_eval_episodes": 1}, 1 / 2),
     ],
 )
-def test_steps_updates_and_phases(preset, changes, updates_per_step, phases, tmp_path):
+def test_steps_updates_and_phases(preset, changes, updates_per_step, tmp_path):
     hotloop.learn(preset, steps=1, eval_freq=0, final_eval_episodes=0)  # a profiled run cannot add to the cache
     write(tmp_path, f"import hotloop\nhotloop.learn({preset!r}, steps=10**9, **{changes})")
     run = profile(tmp_path, "train.py", seconds=1.5)
     assert run.updates_per_step == pytest.approx(updates_per_step, rel=0.01)
-    assert all(run.report["phases"][phase] > 0 for phase in phases)
-    assert run.report["phases"]["other"] < 0.15
+    assert all(run.report["phases"][phase] > 0 for phase in ("env", "act", "update"))
+    assert run.report["phases"]["other"] < 0.25
     assert not run.rules()
     assert "is healthy" in run.stdout

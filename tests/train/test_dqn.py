@@ -1,6 +1,7 @@
 """Whole runs through `hotloop.learn`."""
 
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -245,3 +246,10 @@ def test_a_run_that_cannot_start_is_refused_and_leaves_its_folder_free(changes, 
     with pytest.raises(UsageError, match=message):
         hotloop.learn("cartpole-dqn", out=tmp_path / "run", **changes)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("script", sorted(Path(__file__).parents[2].glob("examples/*.py")), ids=lambda path: path.stem)
+def test_each_examples_own_settings_train(script):
+    changes = {"n_steps": 2000, "value_steps": 2} if "vpg" in script.stem else {"learning_starts": 4, "buffer_size": 50}
+    settings = script.with_name("settings") / f"{script.stem}.toml"
+    assert hotloop.learn(settings, steps=8, device="cpu", **changes, **NO_EVALUATION).updates >= 3

@@ -22,7 +22,7 @@ _FRAMES = {
         r"^(matplotlib|seaborn|plotly|tqdm|rich|wandb|mlflow|tensorboardX?|logging|IPython)/",
         r"^torch/utils/tensorboard/|^csv\.py|summary_ops",
         _BASELINES + r"(/logger\.py|:_?dump_logs$|:_update_info_buffer$)",
-        _TRAINERS + r"loop\.py:(_evaluate|_log_training|_report)$|" + _TRAINERS + r"evaluation\.py:play_episodes$",
+        _TRAINERS + r"loop\.py:(_log|_log_training|_report)$",
     ],
     "render": [r"^(pygame|pyglet|tkinter|imageio|moviepy)/|^turtle\.py"],
     "optimizer": [
@@ -44,7 +44,7 @@ _LOOP_FRAMES = {
     "other": [_BASELINES + r"off_policy_algorithm\.py:collect_rollouts$"],
     "act": [
         _BASELINES + ":(_sample_action|predict|collect_rollouts|evaluate_policy)$",
-        _TRAINERS + r"collector\.py:(_act|collect)$",
+        _TRAINERS + r"(collector\.py:(_act|collect)$|evaluation\.py:)",
     ],
     "optimizer": [_BASELINES + r"(:_update_learning_rate|dqn\.py:_on_step)$", _TRAINERS + r".*:update_target$"],
     "logging": [_BASELINES + r"/callbacks\.py:"],

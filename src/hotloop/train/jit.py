@@ -26,10 +26,8 @@ _NUMBA_CONFIG: Any = numba.config
 def kernel(function: Function, *, nogil: bool = False) -> Function:
     """Compiled code that Python calls. It is cached on disk, together with everything that it calls."""
     folder = _cache_folder()
-    users_folder, _NUMBA_CONFIG.CACHE_DIR = (
-        _NUMBA_CONFIG.CACHE_DIR,
-        str(folder),
-    )  # read once, as the function is wrapped
+    users_folder = _NUMBA_CONFIG.CACHE_DIR
+    _NUMBA_CONFIG.CACHE_DIR = str(folder)  # read once, as the function is wrapped
     try:
         return cast(Function, numba.njit(cache=folder is not None, nogil=nogil, **_OPTIONS)(function))
     finally:
@@ -43,7 +41,7 @@ def concurrent_kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compiled code that only compiled code may call. Having no Python wrapper, it compiles sooner."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
 def specialised(compiled: Function, *example_arguments: Any) -> Function:

@@ -101,7 +101,8 @@ class Network:
 
     def initial_weights(self, seed: int, orthogonal_output_gain: float | None = None) -> Arrays:
         """Drawn as PyTorch's layers draw them or, given a gain, as Stable-Baselines3's `ortho_init` does."""
-        generator, weights = np.random.default_rng(seed), {}
+        generator = np.random.default_rng(seed)
+        weights: Arrays = {}
         for layer in self.layers:
             bound = layer.fan_in**-0.5
             if orthogonal_output_gain is None:

@@ -11,7 +11,7 @@ _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 
 
 def new_stream(seed: int) -> Stream:
-    return np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return np.random.SeedSequence(seed).generate_state(1, np.uint64).astype(np.uint64)
 
 
 @subroutine

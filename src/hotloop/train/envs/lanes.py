@@ -48,12 +48,11 @@ class Envs:
     def __init__(self, name: str, task: Task, count: int) -> None:
         self.name, self.task, self.count = name, task, count
         dtype = np.uint8 if holds_bytes(task.encoder) else np.float32
-        self.all_lanes = Lanes(
-            *np.zeros((2, task.agents, count, task.encoder.size), dtype),
-            np.zeros((task.agents, count), np.int64),
-            *np.zeros((2, task.agents, count)),
-            *np.zeros((3, task.agents, count), np.bool_),
-        )
+        observations, last_observations = np.zeros((2, task.agents, count, task.encoder.size), dtype)
+        rewards, scores = np.zeros((2, task.agents, count))
+        terminated, restarted, absent = np.zeros((3, task.agents, count), np.bool_)
+        actions = np.zeros((task.agents, count), np.int64)
+        self.all_lanes = Lanes(observations, last_observations, actions, rewards, scores, terminated, restarted, absent)
         """With the agent as the first axis."""
         self.lanes = [Lanes(*(array[agent] for array in self.all_lanes)) for agent in range(task.agents)]
 
