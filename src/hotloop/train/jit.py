@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,9 +30,11 @@ def kernel(function: Function, *, nogil: bool = False) -> Function:
     users_folder = _NUMBA_CONFIG.CACHE_DIR
     _NUMBA_CONFIG.CACHE_DIR = str(folder)  # read once, as the function is wrapped
     try:
-        return cast(Function, numba.njit(cache=folder is not None, nogil=nogil, **_OPTIONS)(function))
+        compiled = numba.njit(cache=folder is not None, nogil=nogil, **_OPTIONS)(function)
     finally:
         _NUMBA_CONFIG.CACHE_DIR = users_folder
+    _load_without_the_compiler(getattr(compiled, "_cache", None))
+    return cast(Function, compiled)
 
 
 def concurrent_kernel(function: Function) -> Function:
@@ -41,13 +44,25 @@ def concurrent_kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compiled code that only compiled code may call. Having no Python wrapper, it compiles sooner."""
-    return cast(Function, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def specialised(compiled: Function, *example_arguments: Any) -> Function:
     """A kernel for arguments of exactly these types. It skips Numba's dispatch, which takes 7 µs over a few tuples."""
     signature = tuple(map(numba.typeof, example_arguments))
     return cast(Function, cast(Any, compiled).compile(signature))
+
+
+def _load_without_the_compiler(disk_cache: Any) -> None:
+    """Before it reads its cache, Numba spends a second importing all that it could compile. Kernels need none of it."""
+
+    def load(signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return disk_cache._load_overload(signature, context)
+
+    if hasattr(disk_cache, "_load_overload"):
+        disk_cache.load_overload = load
 
 
 @cache

@@ -4,6 +4,7 @@ The two networks share nothing, so they can be fitted side by side.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -21,13 +22,13 @@ from hotloop.train.settings import PpoSettings, VpgSettings
 
 def objectives(settings: PpoSettings | VpgSettings) -> tuple[Objective, Objective]:
     """The policy's and the value network's."""
-    shared = {"entropy_weight": settings.ent_coef, "normalizes": settings.normalize_advantage}
+    policy = partial(Objective, False, entropy_weight=settings.ent_coef, normalizes=settings.normalize_advantage)
     if isinstance(settings, VpgSettings):
         size = settings.rollout_size
-        return Objective(False, 1, size, **shared), Objective(True, settings.value_steps, size)
+        return policy(1, size), Objective(True, settings.value_steps, size)
     epochs, size = settings.n_epochs, min(settings.batch_size, settings.rollout_size)
     return (
-        Objective(False, epochs, size, clip_range=settings.clip_range, **shared),
+        policy(epochs, size, clip_range=settings.clip_range),
         Objective(True, epochs, size, value_weight=settings.vf_coef),
     )
 

@@ -66,6 +66,7 @@ class AtariEnvs(Envs):
         task = Task(ImageEncoder((STACK, SIDE, SIDE), atari_frames=True), action_count, stack=STACK)
         super().__init__(settings.env, task, settings.n_envs)
         self._terminal_on_life_loss = settings.terminal_on_life_loss
+        self._lives = np.zeros(self.count, np.int32)
         self._seed = np.array(seed, np.int64)
         self._restart()
 

@@ -1,5 +1,6 @@
 """The grid world as one Gymnasium game, whose observations and actions are dictionaries by agent."""
 
+import secrets
 from typing import Any
 
 import gymnasium
@@ -15,13 +16,13 @@ _FLOOR, _LINE, _ENEMY, _FOOD = (246, 246, 242), (216, 216, 210), (214, 69, 65), 
 _AGENT_COLOURS = [(33, 110, 220), (142, 68, 200), (240, 150, 20), (0, 160, 170)]
 
 
-class GridGame(gymnasium.Env[dict[str, Any], dict[str, int]]):
+class GridGame(gymnasium.Env[dict[str, Any], dict[str, Any]]):
     """Its reward is the team's."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(self, board: Board, render_mode: str | None = None) -> None:
-        self.envs = GridEnvs(board, 1, False, False, np.random.default_rng().integers(2**63), restarts=False)
+        self.envs = GridEnvs(board, 1, False, False, secrets.randbits(63), restarts=False)
         self.names = [agent_name(agent) for agent in range(board.agents)]
         self.render_mode = render_mode
         self.max_steps = board.max_steps
@@ -48,7 +49,7 @@ class GridGame(gymnasium.Env[dict[str, Any], dict[str, int]]):
         info = {"is_success": bool((fates == FED).all())} if ended else {}
         return self._observe(), float(lanes.scores[0, 0]), terminated, ended and not terminated, info
 
-    def render(self) -> NDArray[np.uint8]:  # type: ignore[override]
+    def render(self) -> NDArray[np.uint8]:
         grids = self.envs.grids
         side = max(2, _PICTURE_SIDE // grids.size // 2 * 2)
         cells = np.full((grids.size**2, side, side, 3), _FLOOR, np.uint8)
