@@ -2,11 +2,17 @@
 
 import os
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CONTAINER_QUOTAS = (
+    ("/sys/fs/cgroup/cpu.max",),
+    ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
+)
 _MATRIX_TIMER = """
 import numpy, timeit
 a, b, product = numpy.ones((3, 256, 256), "float32")
@@ -16,6 +22,10 @@ print(2 * 256**3 / min(timeit.repeat(lambda: numpy.matmul(a, b, product), number
 
 def cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for paths in _CONTAINER_QUOTAS:
+        with suppress(OSError, ValueError):  # no container, or no limit
+            quota, period = map(int, " ".join(Path(path).read_text() for path in paths).split())
+            usable = min(usable, max(1, round(quota / period))) if quota > 0 else usable
     return min(usable, psutil.cpu_count(logical=False) or usable)
 
 

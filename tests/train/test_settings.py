@@ -1,22 +1,21 @@
 import re
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hotloop.errors import UsageError
-from hotloop.train.settings import DqnSettings
+from hotloop.train.settings import ALGORITHMS, DqnSettings
 from hotloop.train.settings_file import format_settings, parse_assignment, preset_names, read_settings
 
-NAMES = DqnSettings.__struct_fields__
+NAMES = sorted({name for kind in ALGORITHMS.values() for name in kind.__struct_fields__})
 quick = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 
 
-def with_assignments(*assignments):
-    return read_settings("cartpole-dqn", dict(map(parse_assignment, assignments)))
+def with_assignments(*assignments, preset="cartpole-dqn"):
+    return read_settings(preset, dict(map(parse_assignment, assignments)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -33,6 +32,14 @@ def test_a_value_is_toml_or_else_a_bare_string():
     )
     assert (changed.env, changed.loss, changed.net_arch) == ("ALE/Pong-v5", "mse", (8, 4))
     assert (changed.double_q, changed.gamma, changed.env_kwargs) == (True, 0.5, {"wind": True})
+
+
+def test_a_file_can_start_from_a_preset_and_change_one_of_its_env_kwargs(tmp_path):
+    (tmp_path / "mine.toml").write_text('preset = "breakout-dqn"\ngamma = 0.5\nenv_kwargs.frameskip = 2')
+    by_file = read_settings(tmp_path / "mine.toml", dict([parse_assignment("env_kwargs.use_fire_reset=False")]))
+    env_kwargs = read_settings("breakout-dqn", {}).env_kwargs | {"frameskip": 2, "use_fire_reset": False}
+    assert len(env_kwargs) > 2
+    assert by_file == read_settings("breakout-dqn", {"gamma": 0.5, "env_kwargs": env_kwargs})
 
 
 def test_numpy_numbers_are_numbers():
@@ -56,6 +63,11 @@ def test_numpy_numbers_are_numbers():
         (["learning_rate=inf"], "learning_rate must be"),
         (["loss=l1"], "loss must be 'huber' or 'mse', not 'l1'."),
         (["net_arch=64"], "must be a list such as [64, 64]"),
+        (["stop_at_return=-inf"], "stop_at_return must be"),
+        (["clip_range=0.1"], "clip_range is a setting of ppo, and the algorithm is dqn."),
+        (["algorithm=sac"], "algorithm must be 'dqn' or 'ppo' or 'vpg', not 'sac'."),
+        (["cnn=big"], "or a list such as [{channels = 16"),
+        (["seeds=3"], "hotloop sweep"),
         (["optimizer=rmsprop", "amsgrad=true"], "Set amsgrad=false."),
         (["learner=fused", "device=cuda"], "Set learner=torch."),
     ],
@@ -66,7 +78,20 @@ def test_a_bad_setting_is_named_with_the_way_out(assignments, message):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(b"env = CartPole", "not valid TOML.*line 1"), (b"\xe9", "UTF-8"), (b"", "No environment")]
+    ("content", "message"),
+    [
+        (b"env = CartPole", "not valid TOML.*line 1.*put the text in quotes"),
+        ("env = “CartPole-v1”".encode(), "use straight quotes"),
+        (b"steps = 5\r\ndouble_q = True # on\r\n", "line 2.*in lower case"),
+        (b"steps = 100,000", "without commas"),
+        (b"gamma = .99", "a digit on each side"),
+        (b"gamma: 0.99", "write = in place of the colon"),
+        (b"net_arch = (8, 8)", "square brackets"),
+        (b"[dqn]\ngamma = 1", r"Move those in \[dqn\] to the top"),
+        (b'preset = "lunar_dqn"', "Did you mean lunar-dqn"),
+        (b"\xe9", "UTF-8"),
+        (b"", "No environment"),
+    ],
 )
 def test_a_bad_file_is_named_with_the_way_out(content, message, tmp_path):
     (tmp_path / "mine.toml").write_bytes(content)
@@ -84,10 +109,10 @@ values = st.recursive(scalars, lambda items: st.lists(items) | st.dictionaries(s
 
 
 @quick
-@given(st.sampled_from(NAMES), values.map(str) | st.text())
-def test_any_assignment_is_taken_or_refused_plainly(name, text):
+@given(st.sampled_from(preset_names()), st.sampled_from(NAMES), values.map(str) | st.text())
+def test_any_assignment_is_taken_or_refused_plainly(preset, name, text):
     try:
-        with_assignments(f"{name}={text}")
+        with_assignments(f"{name}={text}", preset=preset)
     except UsageError as error:
         assert name in str(error)
 
@@ -104,8 +129,12 @@ def test_saved_settings_read_back_the_same(preset, env_kwargs, tmp_path_factory)
 def test_the_manual_lists_every_setting_with_its_default():
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
     manual = manual.partition("## Settings")[2].partition("\n## ")[0]
-    listed = dict(re.findall(r"^\| `(\w+)` \| (?:`(.+?)`|none) \|", manual, re.MULTILINE))
-    assert set(listed) == set(NAMES)
-    defaults = dict(parse_assignment(f"{name}={text}") for name, text in listed.items() if text)
-    assert read_settings(None, {"env": "any", **defaults}) == DqnSettings(env="any")
-    assert len(defaults) == sum(field.default is not None for field in msgspec.structs.fields(DqnSettings)) - 1
+    rows = re.findall(r"^\| `(\w+)` \| ([^|]*) \|", manual, re.MULTILINE)
+    assert {name for name, _ in rows} == set(NAMES)
+    for algorithm, kind in ALGORITHMS.items():
+        defaults = kind(env="any")
+        for name in set(kind.__struct_fields__) - {"algorithm", "env"}:
+            cells = " ".join(cell for listed, cell in rows if listed == name)
+            given = (dict([parse_assignment(f"{name}={text}")]) for text in re.findall(r"`(.+?)`", cells))
+            stated = [read_settings(None, {"env": "any", "algorithm": algorithm, **each}) for each in given]
+            assert defaults in stated or (getattr(defaults, name) is None and "none" in cells), (algorithm, name)

@@ -6,12 +6,20 @@ from importlib.util import find_spec
 from hotloop.errors import UsageError
 
 POLICY_PACKAGES = ("numpy", "safetensors")
-TRAINING_PACKAGES = ("filelock", "gymnasium", "numba", "numpy", "safetensors", "threadpoolctl")
+TRAINING_PACKAGES = (
+    "filelock",
+    "google_crc32c",
+    "gymnasium",
+    "numba",
+    "numpy",
+    "safetensors",
+    "tensorboard",
+    "threadpoolctl",
+)
+_PIP_NAMES = {"pygame": "pygame-ce"}
 
 
 def require(packages: Iterable[str], purpose: str) -> None:
-    missing = [package for package in packages if find_spec(package) is None]
+    missing = [_PIP_NAMES.get(name, name.replace("_", "-")) for name in packages if find_spec(name) is None]
     if missing:
-        raise UsageError(
-            f"{purpose} needs packages that are not installed. Run: pip install {' '.join(missing).replace('_', '-')}"
-        )
+        raise UsageError(f"{purpose} needs packages that are not installed. Run: pip install {' '.join(missing)}")

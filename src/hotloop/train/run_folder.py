@@ -13,6 +13,7 @@ POLICY_FILE = "policy.safetensors"
 SETTINGS_FILE = "settings.toml"
 RESULT_FILE = "result.json"
 PROGRESS_FILE = "progress.csv"
+EVENT_FILES = "events.out.tfevents.*.hotloop"
 CHECKPOINT_FILE = "checkpoint.npz"
 PREVIOUS_CHECKPOINT_FILE = "checkpoint.previous.npz"
 _LOCK_FILE = ".lock"
@@ -57,8 +58,8 @@ class RunFolder:
 
     def release(self) -> None:
         """Let another run have the folder, as this one failed before it saved anything worth keeping."""
-        for name in (SETTINGS_FILE, PROGRESS_FILE):
-            (self.path / name).unlink(missing_ok=True)
+        for path in (self.path / SETTINGS_FILE, self.path / PROGRESS_FILE, *self.path.glob(EVENT_FILES)):
+            path.unlink(missing_ok=True)
 
     def _check_unused(self) -> None:
         if not self._numbered and not self.resumes and any(map(self.holds, _RUN_FILES)):

@@ -14,10 +14,17 @@ from hotloop.train.settings import ALGORITHMS, AnySettings
 
 _LARGEST_COUNT = 2**63 - 1
 _LARGEST_NUMBER = 3e38  # the learners work in float32
+_FILE_KEYS = ("preset", "grid", "seeds")
 
 # What other libraries call our settings, where spelling alone would not suggest the right one.
 _OTHER_NAMES = {
     "lr": "learning_rate",
+    "activation_fn": "activation",
+    "algo": "algorithm",
+    "clip_coef": "clip_range",
+    "lambda": "gae_lambda",
+    "num_steps": "n_steps",
+    "update_epochs": "n_epochs",
     "discount": "gamma",
     "double_dqn": "double_q",
     "env_id": "env",
@@ -31,9 +38,11 @@ _OTHER_NAMES = {
 
 
 def check_settings(values: Mapping[str, Any]) -> AnySettings:
-    algorithm = _convert("algorithm", values.get("algorithm", "dqn"), Literal[tuple(ALGORITHMS)])
+    algorithm = convert("algorithm", values.get("algorithm", "dqn"), Literal[tuple(ALGORITHMS)])
     annotations = {field.name: field.type for field in msgspec.structs.fields(ALGORITHMS[algorithm])}
     checked = {}
+    if "seeds" in values or "grid" in values:
+        raise UsageError("seeds and [grid] describe a sweep. Run it with `hotloop sweep`, or set one seed.")
     for name, value in values.items():
         if name not in annotations:
             owners = [other for other, kind in ALGORITHMS.items() if name in kind.__struct_fields__]
@@ -42,30 +51,32 @@ def check_settings(values: Mapping[str, Any]) -> AnySettings:
                     f"{name} is a setting of {' and '.join(owners)}, and the algorithm is {algorithm}. "
                     "Leave it out, or start from another preset."
                 )
+            if isinstance(value, dict) and value and value.keys() <= annotations.keys():
+                raise UsageError(f"Settings are not grouped in tables. Move those in [{name}] to the top of the file.")
             raise UsageError(f"There is no setting {name!r}. {_suggest(name, annotations)}")
         if name in ("env", "network") and callable(value):
             value = name_factory(value)
-        checked[name] = _convert(name, value, annotations[name])
+        checked[name] = convert(name, value, annotations[name])
     if "env" not in checked:
         raise UsageError('No environment is set. Start from a preset, or set one, as in env = "CartPole-v1".')
     return ALGORITHMS[algorithm](**checked)
 
 
 def _suggest(name: str, names: Collection[str]) -> str:
-    closest = difflib.get_close_matches(name.lower().replace("-", "_"), [*names, *_OTHER_NAMES], n=1)
+    closest = difflib.get_close_matches(name.lower().replace("-", "_"), [*names, *_OTHER_NAMES, *_FILE_KEYS], n=1)
     if closest:
         return f"Did you mean {_OTHER_NAMES.get(closest[0], closest[0])}?"
     return f"The settings are: {', '.join(sorted(names))}."
 
 
-def _convert(name: str, value: Any, annotation: Any) -> Any:
+def convert(name: str, value: Any, annotation: Any) -> Any:
     try:
         converted = msgspec.convert(_without_numpy(value), annotation, strict=False)  # lax, so that 1e5 is a count
     except msgspec.ValidationError:
         raise UsageError(f"{name} must be {_describe(inspect.type_info(annotation))}, not {value!r}.") from None
     for number in converted if isinstance(converted, tuple) else [converted]:
         largest = _LARGEST_COUNT if isinstance(number, int) else _LARGEST_NUMBER
-        if isinstance(number, int | float) and (number > largest or math.isnan(number)):
+        if isinstance(number, int | float) and (abs(number) > largest or math.isnan(number)):
             raise UsageError(f"{name} must be below {largest:.0e}, not {value!r}.")
     return converted
 
@@ -81,7 +92,8 @@ def _describe(kind: inspect.Type) -> str:
         case inspect.IntType() | inspect.FloatType():
             bounds = {"at least": kind.ge, "above": kind.gt, "at most": kind.le, "below": kind.lt}
             limits = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
-            return f"{'a whole number' if isinstance(kind, inspect.IntType) else 'a number'}{f' ({limits})' if limits else ''}"
+            noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            return f"{noun} ({limits})" if limits else noun
         case inspect.LiteralType():
             return " or ".join(map(repr, kind.values))
         case inspect.BoolType():

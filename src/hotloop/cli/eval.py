@@ -1,0 +1,69 @@
+"""`hotloop eval`: measure a saved policy's return."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hotloop.cli import outputs, policies
+from hotloop.text import plural, printable
+
+if TYPE_CHECKING:
+    from hotloop.train.experiments.score import Score
+
+
+def eval(
+    run: policies.PolicyArgument,
+    episodes: policies.EpisodesOption = 100,
+    seed: policies.SeedOption = 0,
+    env: policies.EnvOption = None,
+    network: policies.NetworkOption = None,
+    assignments: policies.SetOption = None,
+    json_path: Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
+) -> None:
+    """Measure a trained policy's mean return, with a confidence interval."""
+    from hotloop.train.packages import TRAINING_PACKAGES, require
+
+    outputs.check_result_path(json_path)
+    require(TRAINING_PACKAGES, purpose="Playing a policy")
+    from threadpoolctl import threadpool_limits
+
+    from hotloop.train.experiments.counter import open_counter
+    from hotloop.train.experiments.player import open_player
+    from hotloop.train.experiments.score import measure
+    from hotloop.train.interrupt import deferred_interrupt
+
+    with (
+        open_player(run, policies.overrides_of(assignments, env), network, draws=False) as player,
+        threadpool_limits(1, user_api="blas"),
+        deferred_interrupt() as interrupt,
+        open_counter(episodes) as counter,
+    ):
+        score = measure(player, episodes, seed, interrupt, lambda done: counter.show(done, plural(done, "episode")))
+    print("Interrupted before the first episode ended." if score is None else printable(_summary(score)))
+    if score is not None:
+        outputs.write_result(json_path, score.to_json())
+    if interrupt.requested:
+        raise typer.Exit(128 + interrupt.requested)
+
+
+def _summary(score: "Score") -> str:
+    from hotloop.train.experiments.intervals import CONFIDENCE, format_interval
+    from hotloop.train.progress import format_return
+
+    lines = ["Interrupted."] * (score.ended == "interrupted")
+    mean = f"Mean return over {plural(score.episodes, 'episode')} of {score.env}: {format_return(score.eval_return)}"
+    if score.eval_return_interval is None:
+        lines.append(f"{mean}. An interval needs more --episodes.")
+    elif not score.eval_return_std:
+        lines.append(f"{mean}, the same in every one.")
+    else:
+        worst, best = (
+            f"{format_return(value)} (seed {score.seed + score.returns.index(value)})"
+            for value in (min(score.returns), max(score.returns))
+        )
+        lines.append(f"{mean} ({CONFIDENCE:.0%} confidence interval {format_interval(score.eval_return_interval)}).")
+        lines.append(f"Standard deviation {format_return(score.eval_return_std)}, worst {worst}, best {best}.")
+    if score.eval_success_rate is not None:
+        lines.append(f"It succeeded in {score.eval_success_rate:.1%} of them.")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Look at what runs came to: their curves, their scores, and their play."""

@@ -1,0 +1,41 @@
+"""A bar for work that is counted in episodes or trials. It shows only on a terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.console
+import rich.progress
+
+from hotloop.text import printable
+
+
+class Counter:
+    def __init__(self, bar: rich.progress.Progress, total: int) -> None:
+        self._bar, self._task = bar, bar.add_task("", total=total)
+
+    def show(self, done: float, description: str) -> None:
+        self._bar.update(self._task, completed=done, description=description)
+
+    def tell(self, notice: str) -> None:
+        """Say something that should stay on the screen, or in a log."""
+        self._bar.console.print(printable(notice), markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def open_counter(total: int) -> Iterator[Counter]:
+    bar = rich.progress.Progress(
+        rich.progress.BarColumn(bar_width=20),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeRemainingColumn(compact=True),
+        rich.progress.TextColumn("{task.description}", markup=False),
+        console=rich.console.Console(stderr=True),
+        refresh_per_second=4,
+        redirect_stdout=False,
+        transient=True,
+    )
+    if not sys.stderr.isatty():
+        yield Counter(bar, total)
+        return
+    with bar:
+        yield Counter(bar, total)

@@ -1,0 +1,139 @@
+"""Find runs, group those that differ only in their seed, and put each group's logs on a common axis."""
+
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hotloop.errors import UsageError
+from hotloop.train.arrays import Doubles
+from hotloop.train.experiments.intervals import t_factor
+from hotloop.train.logs import STEP, Row, read_rows
+from hotloop.train.run_folder import PROGRESS_FILE, RESULT_FILE, SETTINGS_FILE
+from hotloop.train.settings_file import read_values, show_value
+
+_NO_BEARING = ("seed", "threads", "checkpoint_interval", "log_interval", "final_eval_episodes")
+_LONGEST_LABEL = 90
+_MOST_POINTS = 1000
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: dict[str, Any]
+    rows: list[Row]
+    is_finished: bool
+
+    def has_logged(self, metric: str) -> bool:
+        return any(math.isfinite(row.get(metric, math.nan)) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Group:
+    env: str
+    label: str
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Band:
+    x: Doubles
+    mean: Doubles
+    low: Doubles
+    high: Doubles
+
+
+def find_runs(folders: Sequence[Path]) -> list[Run]:
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        inside = list(_run_folders(folder))
+        if not inside:
+            raise UsageError(f"There is no run in {folder}. Name a folder that `hotloop train` or `sweep` wrote.")
+        found = {each.resolve(): each for each in inside} | found
+    return [
+        Run(each, read_values(each / SETTINGS_FILE), read_rows(each), _has_finished(each))
+        for each in sorted(found.values())
+    ]
+
+
+def group_runs(runs: Sequence[Run]) -> list[Group]:
+    """A second run of one seed is no new evidence, so it does not join the first."""
+    members: dict[tuple[str, int], list[Run]] = {}
+    repeats: Counter[tuple[str, str]] = Counter()
+    for run in runs:
+        kind, seed = repr(sorted(_bearing(run).items())), str(run.settings.get("seed"))
+        members.setdefault((kind, repeats[kind, seed]), []).append(run)
+        repeats[kind, seed] += 1
+    by_env: dict[str, list[list[Run]]] = {}
+    for each in members.values():
+        by_env.setdefault(str(each[0].settings.get("env")), []).append(each)
+    return [
+        Group(env, label, each)
+        for env, groups in by_env.items()
+        for label, each in zip(_labels([each[0] for each in groups]), groups, strict=True)
+    ]
+
+
+def band_of(runs: Sequence[Run], axis: str, metric: str, *, as_interval: bool) -> Band | None:
+    """A finished run keeps its last value, so that one which ends early, at its goal, does not leave the mean."""
+    curves = []
+    for run in runs:
+        points = [(row[axis], row[metric]) for row in run.rows if math.isfinite(row.get(metric, math.nan))]
+        if points:
+            curves.append((*np.array(sorted(points), float).T, run.is_finished))
+    if not curves:
+        return None
+    x = np.unique(np.concatenate([xs for xs, _, _ in curves]))
+    if axis != STEP:  # or the mean would start as that of the quickest run alone
+        x = x[x >= max(xs[0] for xs, _, _ in curves)]
+    x = x[np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS)).round().astype(int)]
+    values = np.array([np.interp(x, xs, ys, np.nan, ys[-1] if is_held else np.nan) for xs, ys, is_held in curves])
+    mean, counts = np.nanmean(values, 0), np.isfinite(values).sum(0)
+    if not as_interval:
+        return Band(x, mean, np.nanmin(values, 0), np.nanmax(values, 0))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # one run has no spread, and gets no band
+        error = np.nanstd(values, 0, ddof=1) / np.sqrt(counts)
+    margin = error * [t_factor(max(1, count - 1)) for count in counts.tolist()]
+    return Band(x, mean, mean - margin, mean + margin)
+
+
+def _run_folders(folder: Path) -> Iterator[Path]:
+    for parent, children, names in os.walk(folder):
+        children[:] = [name for name in children if not name.startswith(".")]
+        if PROGRESS_FILE in names and SETTINGS_FILE in names:
+            yield Path(parent)
+
+
+def _has_finished(folder: Path) -> bool:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / RESULT_FILE).read_bytes(), type=dict).get("ended") == "finished"
+    return False
+
+
+def _bearing(run: Run) -> dict[str, str]:
+    values = {name: value for name, value in run.settings.items() if name not in _NO_BEARING}
+    if isinstance(values.get("env_kwargs"), dict):
+        values |= {f"env_kwargs.{name}": value for name, value in values.pop("env_kwargs").items()}
+    return {name: show_value(value) for name, value in values.items()}
+
+
+def _labels(runs: Sequence[Run]) -> list[str]:
+    """The settings that tell the groups apart; if those are too many, the algorithm; or else the folder."""
+    settings = list(map(_bearing, runs))
+    names = dict.fromkeys(name for each in settings for name in each)
+    differing = [name for name in names if len({each.get(name) for each in settings}) > 1]
+    by_settings = [", ".join(f"{name}={each[name]}" for name in differing if name in each) for each in settings]
+    by_algorithm = [each.get("algorithm", "dqn").upper() for each in settings]
+    for labels in (by_algorithm, [label or "default" for label in by_settings]):
+        if len(set(labels)) == len(labels) and max(map(len, labels)) <= _LONGEST_LABEL:
+            return labels
+    return [str(run.folder.parent if run.folder.name.startswith("seed-") else run.folder) for run in runs]

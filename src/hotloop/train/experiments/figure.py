@@ -1,0 +1,89 @@
+"""Draw groups of runs: a row of two panels for each environment, against steps and against time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from hotloop.errors import UsageError
+from hotloop.text import plural, printable
+from hotloop.train.experiments.curves import Group, band_of
+from hotloop.train.experiments.intervals import CONFIDENCE
+from hotloop.train.logs import METRICS, SECONDS, STEP
+from hotloop.train.run_folder import replacing
+
+_SEEDS_FOR_AN_INTERVAL = 5  # with fewer, it is several times as wide as the data
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")  # Okabe and Ito's
+_DASHES = ("-", "--", ":", "-.")
+_FEW_POINTS = 3
+_TITLES = {"rollout/ep_rew_mean": "Training return (last 100 episodes)", "eval/mean_reward": "Evaluation return"}
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e8e8e8",
+    "axes.axisbelow": True,
+}
+
+
+def write_figure(groups: Sequence[Group], metric: str, path: Path) -> None:
+    with matplotlib.rc_context(_STYLE), replacing(path) as file:  # type: ignore[arg-type]
+        draw(groups, metric).savefig(file, format=path.suffix.lower()[1:], dpi=150)
+
+
+def draw(groups: Sequence[Group], metric: str) -> Figure:
+    by_env: dict[str, list[Group]] = {}
+    for group in groups:
+        if any(run.has_logged(metric) for run in group.runs):
+            by_env.setdefault(group.env, []).append(group)
+    if not by_env:
+        logged = {name for group in groups for run in group.runs for row in run.rows for name in row}
+        others = ", ".join(name for name in METRICS if name in logged)
+        advice = f"--metric can be {others}." if others else f"Each needs the {STEP} and {SECONDS} columns as written."
+        raise UsageError(f"These runs have logged no {metric}. {advice}")
+
+    heights = [4.2 + 0.22 * -(-len(each) // _legend_columns(each)) for each in by_env.values()]
+    figure = Figure(figsize=(11, sum(heights)), layout="constrained")
+    rows = figure.subfigures(len(by_env), 1, squeeze=False, height_ratios=heights)[:, 0]
+    for row, (env, each) in zip(rows, by_env.items(), strict=True):
+        seeds = [len(group.runs) for group in each if len(group.runs) > 1]
+        as_interval = min(seeds, default=0) >= _SEEDS_FOR_AN_INTERVAL
+        by_steps, by_time = row.subplots(1, 2, sharey=True)
+        _draw_panel(by_steps, each, STEP, metric, as_interval)
+        _draw_panel(by_time, each, SECONDS, metric, as_interval)
+        by_steps.set_ylabel(_TITLES.get(metric, metric))
+        by_steps.set_title(printable(env), loc="left", fontweight="bold")
+        if seeds:
+            band = f"its {CONFIDENCE:.0%} confidence interval" if as_interval else "from the lowest to the highest"
+            by_time.set_title(f"Line: mean of the seeds. Band: {band}.", loc="right", fontsize=9, color="#555555")
+        labels = [f"{printable(group.label)} ({plural(len(group.runs), 'seed')})" for group in each]
+        row.legend(by_steps.lines, labels, loc="outside lower center", ncols=_legend_columns(each), frameon=False)
+    return figure
+
+
+def _legend_columns(groups: Sequence[Group]) -> int:
+    return max(1, min(len(groups), 135 // (20 + max(len(group.label) for group in groups))))
+
+
+def _draw_panel(panel: Axes, groups: Sequence[Group], axis: str, metric: str, as_interval: bool) -> None:
+    bands = [band for group in groups if (band := band_of(group.runs, axis, metric, as_interval=as_interval))]
+    scale = 1
+    if axis == STEP:
+        panel.set_xlabel("Environment steps")
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    else:
+        longest = max(band.x[-1] for band in bands)
+        scale, unit = (3600, "hours") if longest > 10_800 else (60, "minutes") if longest > 300 else (1, "seconds")
+        panel.set_xlabel(f"Wall time spent training ({unit})")
+    for number, band in enumerate(bands):
+        colour, dashes = _COLOURS[number % len(_COLOURS)], _DASHES[number // len(_COLOURS) % len(_DASHES)]
+        marker = "o" if len(band.x) <= _FEW_POINTS else ""
+        panel.plot(band.x / scale, band.mean, color=colour, linestyle=dashes, marker=marker, linewidth=1.6)
+        panel.fill_between(band.x / scale, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
+    panel.set_xlim(left=0)

@@ -1,0 +1,87 @@
+"""A saved policy, with a game for it to play. The file may name code, but only the user can have it imported."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+
+from hotloop.errors import HotloopError, UsageError
+from hotloop.train.envs import Game, open_game
+from hotloop.train.evaluation import Episode, play_episode
+from hotloop.train.factories import require_factory
+from hotloop.train.policy import Policy, PolicyHeader, agent_name, policy_file
+from hotloop.train.policy_reading import read_policy, read_policy_file
+from hotloop.train.settings import Settings
+from hotloop.train.settings_check import check_settings
+from hotloop.train.settings_file import overridden
+
+_CHANGEABLE = ("env", "env_kwargs", "eval_eps")
+
+
+@dataclasses.dataclass(frozen=True)
+class Player:
+    policy: Policy
+    game: Game
+    settings: Settings
+
+    def play(self, seed: int) -> Iterator[Episode]:
+        return play_episode(self.game, self.policy, seed, self.settings.eval_eps)
+
+
+@contextmanager
+def open_player(path: Path, overrides: Mapping[str, Any], network: str | None, *, draws: bool) -> Iterator[Player]:
+    if not policy_file(path).exists() and (trials := [*path.glob("seed-*"), *path.glob("*/seed-*")]):
+        raise UsageError(f"{path} holds a sweep. Name one of its trials, such as {min(trials)}")
+    header, _ = read_policy_file(path)
+    settings = _settings_of(header, overrides, path)
+    if network is not None and header.network is None:
+        raise UsageError(f"{path} holds one of hotloop's own networks. Leave out --network.")
+    policy = read_policy(path, None if network is None else require_factory(network))
+    env_kwargs = {name: value for name, value in settings.env_kwargs.items() if name != "render_mode"}
+    with closing(open_game(settings.env, env_kwargs, "rgb_array" if draws else None)) as game:
+        _check_actions(header, game, settings.env)
+        _check_observations(header, policy, game, settings.env)
+        yield Player(policy, game, settings)
+
+
+def _settings_of(header: PolicyHeader, overrides: Mapping[str, Any], path: Path) -> Settings:
+    for name in overrides:
+        if name.partition(".")[0] not in _CHANGEABLE:
+            raise UsageError(f"{name} has no bearing on a trained policy. --set takes {', '.join(_CHANGEABLE)}.")
+    env = header.env.removeprefix("ale_py:")
+    if ":" in env and "env" not in overrides:
+        raise UsageError(
+            f"{path} was trained on {header.env!r}, and a file may not choose code to run. "
+            "Name it yourself: --env MODULE:FACTORY."
+        )
+    is_same_env = overrides.get("env", env) in (env, header.env)
+    saved = {"env": env, "env_kwargs": header.env_kwargs if is_same_env else {}, "eval_eps": header.eval_eps}
+    return check_settings(overridden(saved, overrides))
+
+
+def _check_actions(header: PolicyHeader, game: Game, env: str) -> None:
+    actions = game.action_space
+    if header.by_agent:
+        fits = isinstance(actions, spaces.Dict) and set(actions) == set(map(agent_name, range(header.agents)))
+        trained = f"{header.agents} agents"
+    else:
+        own = spaces.Discrete(header.widths[-1], start=header.first_action)
+        fits, trained = isinstance(actions, spaces.Discrete) and (actions.n, actions.start) == (own.n, own.start), own
+    if not fits:
+        raise UsageError(
+            f"The policy chooses actions for {trained}, and {env} takes {actions}. "
+            f"Choose an environment like {header.env}, on which it was trained."
+        )
+
+
+def _check_observations(header: PolicyHeader, policy: Policy, game: Game, env: str) -> None:
+    try:
+        policy.act(game.observation_space.sample())
+    except HotloopError:
+        raise UsageError(
+            f"The observations of {env} do not fit the policy. Use the env and env_kwargs that it was trained on: "
+            f"{header.env}, {header.env_kwargs}."
+        ) from None

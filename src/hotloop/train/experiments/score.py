@@ -1,0 +1,58 @@
+"""Measure a saved policy's return."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from hotloop.train.evaluation import Episode, play_episodes, success_rate
+from hotloop.train.experiments.intervals import Interval, mean_interval
+from hotloop.train.experiments.player import Player
+from hotloop.train.interrupt import Interrupt
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Score:
+    ended: str
+    env: str
+    seed: int
+    """Of the first episode. Each later one takes the next."""
+    episodes: int
+    eval_return: float
+    eval_return_interval: Interval | None
+    eval_return_std: float
+    eval_success_rate: float | None
+    returns: list[float]
+    lengths: list[int]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode({"format": FORMAT, **vars(self)})) + b"\n"
+
+
+def measure(player: Player, count: int, seed: int, interrupt: Interrupt, report: Callable[[int], None]) -> Score | None:
+    """Of the whole episodes that were played before any interrupt, if there are any."""
+    episodes: list[Episode] = []
+    for each_seed in range(seed, seed + count):
+        played = play_episodes(player.game, player.policy, 1, each_seed, player.settings.eval_eps, interrupt)
+        if played is None:
+            break
+        episodes += played
+        report(len(episodes))
+    if not episodes:
+        return None
+    returns = [episode.score for episode in episodes]
+    return Score(
+        ended="finished" if len(episodes) == count else "interrupted",
+        env=player.settings.env,
+        seed=seed,
+        episodes=len(episodes),
+        eval_return=statistics.fmean(returns),
+        eval_return_interval=mean_interval(returns),
+        eval_return_std=statistics.pstdev(returns),
+        eval_success_rate=success_rate(episodes),
+        returns=returns,
+        lengths=[episode.steps for episode in episodes],
+    )

@@ -1,0 +1,41 @@
+"""The inside of a trial's process."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import traceback
+
+from hotloop.errors import HotloopError
+from hotloop.text import printable
+from hotloop.train.api import learn
+from hotloop.train.settings_file import parse_value
+
+
+def main() -> None:
+    """A failure's last line of output is its reason."""
+    folder, values, kind = sys.argv[1:]
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_obey, args=(lifeline, folder if kind == "scratch" else None), daemon=True).start()
+    try:
+        learn(out=folder, resume=True, progress_bar=True, **parse_value(values))
+    except HotloopError as error:
+        sys.exit(printable(" ".join(str(error).split())))
+    except Exception as error:
+        traceback.print_exc()
+        sys.exit(printable(" ".join(f"{type(error).__name__}: {error}".split())))
+
+
+def _obey(lifeline: int, scratch: str | None) -> None:
+    """A byte asks it to save and stop. The pipe's end means that the parent is gone, however that came about."""
+    while os.read(lifeline, 1):
+        signal.raise_signal(signal.SIGTERM)
+    if scratch is not None:
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(1)
+    signal.raise_signal(signal.SIGTERM)

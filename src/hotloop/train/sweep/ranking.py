@@ -1,0 +1,93 @@
+"""Read what the trials came to, and rank the combinations."""
+
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from hotloop.train.experiments.intervals import Interval, mean_interval
+from hotloop.train.run_folder import RESULT_FILE
+from hotloop.train.sweep.plan import FORMAT, Trial
+
+
+class _Result(msgspec.Struct):
+    ended: str
+    steps: int
+    seconds: float
+    eval_return: float | None
+
+
+class Outcome(msgspec.Struct):
+    seed: int
+    folder: str
+    status: Literal["finished", "failed", "unfinished"]
+    eval_return: float | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    error: str | None = None
+
+
+class Entry(msgspec.Struct):
+    rank: int | None
+    """Among the combinations of its environment."""
+    env: str
+    settings: dict[str, Any]
+    eval_return: float | None
+    eval_return_interval: Interval | None
+    trials: list[Outcome]
+
+    @property
+    def finished(self) -> list[Outcome]:
+        return [outcome for outcome in self.trials if outcome.status == "finished"]
+
+
+class Ranking(msgspec.Struct):
+    format: int
+    ended: Literal["finished", "interrupted"]
+    ranking: list[Entry]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+
+def outcome_of(trial: Trial, sweep: Path, error: str | None = None) -> Outcome:
+    seed = trial.settings.seed
+    try:
+        result = msgspec.json.decode((sweep / trial.name / RESULT_FILE).read_bytes(), type=_Result)
+        is_complete = result.steps >= trial.settings.steps or trial.settings.stop_at_return is not None
+        if result.ended == "finished" and is_complete and result.eval_return is not None:
+            return Outcome(seed, trial.name, "finished", result.eval_return, result.steps, result.seconds)
+    except (OSError, msgspec.DecodeError):
+        pass
+    return Outcome(seed, trial.name, "unfinished" if error is None else "failed", error=error)
+
+
+def rank(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Ranking:
+    """A combination with failed seeds comes after the rest, as its mean is that of the lucky ones."""
+    members: dict[str, list[Trial]] = {}
+    for trial in trials:
+        members.setdefault(trial.name.rpartition("/")[0], []).append(trial)
+    entries = []
+    for each in members.values():
+        its_outcomes = [outcomes[trial.name] for trial in each]
+        returns = [outcome.eval_return for outcome in its_outcomes if outcome.eval_return is not None]
+        mean = statistics.fmean(returns) if returns else None
+        entries.append(Entry(None, each[0].settings.env, each[0].point, mean, mean_interval(returns), its_outcomes))
+    envs = list(dict.fromkeys(entry.env for entry in entries))
+
+    def place(entry: Entry) -> tuple[int, bool, bool, float]:
+        has_failed = any(outcome.status == "failed" for outcome in entry.trials)
+        return envs.index(entry.env), entry.eval_return is None, has_failed, -(entry.eval_return or 0)
+
+    entries.sort(key=place)
+    counts: Counter[str] = Counter()
+    ranks: dict[tuple[int, bool, bool, float], int] = {}
+    for entry in entries:
+        counts[entry.env] += 1
+        if entry.eval_return is not None:
+            entry.rank = ranks.setdefault(place(entry), counts[entry.env])  # equal scores share a rank
+    is_cut_short = any(outcome.status == "unfinished" for outcome in outcomes.values())
+    return Ranking(FORMAT, "interrupted" if is_cut_short else "finished", entries)

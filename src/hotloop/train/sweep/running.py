@@ -1,0 +1,129 @@
+"""Carry out a sweep, new or resumed."""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from pathlib import Path
+
+from hotloop import machine
+from hotloop.errors import HotloopError, UsageError
+from hotloop.text import plural
+from hotloop.train.experiments.counter import Counter, open_counter
+from hotloop.train.interrupt import Interrupt, deferred_interrupt
+from hotloop.train.logs import last_step
+from hotloop.train.progress import format_return
+from hotloop.train.run_folder import RESULT_FILE, SETTINGS_FILE, RunFolder, write_atomically
+from hotloop.train.settings_file import read_settings, show_value
+from hotloop.train.sweep.local import SECONDS_BETWEEN_LOOKS, Control, run_locally
+from hotloop.train.sweep.plan import Plan, Trial
+from hotloop.train.sweep.ranking import Outcome, Ranking, outcome_of, rank
+
+_MOST_OFFERED_TO_RAY = 256  # at once; Ray starts as many as fit, and its autoscaler sees the rest
+_FREE_TO_CHANGE = ("threads", "device", "checkpoint_interval", "log_interval")
+
+Runner = Callable[[Trial, Path, Control], None]
+
+
+def run_sweep(plan: Plan, folder: RunFolder, workers: int | None, ray_address: str | None) -> tuple[Ranking, int]:
+    """Also returns the signal that interrupted it, or 0."""
+    with ExitStack() as stack:
+        runner: Runner = run_locally
+        if ray_address is None:
+            workers, notices = _local_workers(plan, workers)
+        else:
+            from hotloop.train.sweep.cluster import connected, run_on_cluster
+
+            notices = stack.enter_context(connected(ray_address, plan.trials))
+            runner, workers = run_on_cluster, workers or _MOST_OFFERED_TO_RAY
+        stack.enter_context(folder.locked())
+        for trial in plan.trials:
+            _check_unchanged(trial, folder.path / trial.name)
+        write_atomically(folder.path / SETTINGS_FILE, plan.to_toml())
+        (folder.path / RESULT_FILE).unlink(missing_ok=True)
+
+        outcomes = {trial.name: outcome_of(trial, folder.path) for trial in plan.trials}
+        left = [trial for trial in plan.trials if outcomes[trial.name].status != "finished"]
+        interrupt = stack.enter_context(deferred_interrupt())
+        with open_counter(len(left)) as counter:
+            where = f"{min(workers, len(left))} at a time" if ray_address is None else f"on Ray at {ray_address}"
+            state = f"{len(left):,} to run, {where}" if left else "all finished already"
+            for notice in [f"{folder.path} has {plural(len(outcomes), 'trial')}: {state}.", *notices]:
+                counter.tell(notice)
+            outcomes |= _run_trials(left, folder.path, runner, workers, counter, interrupt)
+        ranking = rank(plan.trials, outcomes)
+        write_atomically(folder.path / RESULT_FILE, ranking.to_json())
+    return ranking, interrupt.requested
+
+
+def _local_workers(plan: Plan, asked: int | None) -> tuple[int, list[str]]:
+    cores, threads = machine.cores(), max(trial.settings.threads for trial in plan.trials)
+    workers = asked or max(1, cores // threads)
+    wanted = min(workers, len(plan.trials)) * threads
+    warning = f"{wanted} threads will share {plural(cores, 'core')}, which is slow. Lower --workers or --threads."
+    return workers, [warning] * (wanted > cores)
+
+
+def _check_unchanged(trial: Trial, folder: Path) -> None:
+    """A table must not compare trials that were trained under different terms."""
+    if not (folder / SETTINGS_FILE).exists():
+        return
+    saved = read_settings(folder / SETTINGS_FILE, {})
+    for name in trial.values:  # and not the rest, whose defaults a new release may change
+        before, now = getattr(saved, name, None), getattr(trial.settings, name)
+        is_extended = name == "steps" and now > saved.steps and saved.stop_at_return is None
+        if before != now and name not in _FREE_TO_CHANGE and not is_extended:
+            raise UsageError(
+                f"{name} was {show_value(before)} in {folder}, and cannot become {show_value(now)} in mid-sweep. "
+                "Give it as before, or start a new sweep in another --out folder."
+            )
+
+
+def _run_trials(
+    trials: Sequence[Trial], sweep: Path, runner: Runner, workers: int, counter: Counter, interrupt: Interrupt
+) -> dict[str, Outcome]:
+    """Each thread only waits on a process."""
+    control = Control(counter.tell)
+    outcomes: dict[str, Outcome] = {}
+    waiting = list(reversed(trials))
+    running: dict[Future[str | None], Trial] = {}
+    with ThreadPoolExecutor(workers) as threads:
+        try:
+            while running or (waiting and not interrupt.requested):
+                while waiting and len(running) < workers and not interrupt.requested:
+                    trial = waiting.pop()
+                    running[threads.submit(_try, runner, trial, sweep / trial.name, control)] = trial
+                ended, _ = wait(running, SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
+                if interrupt.requested and not control.stop.is_set():
+                    counter.tell("Saving the trials that are running. Another Ctrl-C ends them at once.")
+                    control.stop.set()
+                for future in ended:
+                    trial, error = running.pop(future), future.result() or "Its process ended without a result."
+                    outcomes[trial.name] = outcome = outcome_of(trial, sweep, None if interrupt.requested else error)
+                    if outcome.status != "unfinished":
+                        counter.tell(f"[{len(outcomes)}/{len(trials)}] {_describe(outcome)}")
+                under_way = math.fsum(
+                    min(1, last_step(sweep / each.name) / each.settings.steps) for each in running.values()
+                )
+                counter.show(len(outcomes) + under_way, f"{len(outcomes):,} of {plural(len(trials), 'trial')} ended")
+        finally:
+            control.stop.set()
+            control.abandon.set()
+    return outcomes
+
+
+def _try(runner: Runner, trial: Trial, folder: Path, control: Control) -> str | None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        runner(trial, folder, control)
+    except HotloopError as error:
+        return str(error)
+    except OSError as error:
+        return f"Cannot run it in {folder}: {error.strerror}."
+    return None
+
+
+def _describe(outcome: Outcome) -> str:
+    if outcome.eval_return is None:
+        return f"{outcome.folder} failed: {outcome.error}"
+    return f"{outcome.folder}: {format_return(outcome.eval_return)}"
