@@ -123,9 +123,9 @@ def test_an_impossible_board_is_refused(board, message):
 
 
 def test_agents_learn_to_eat_on_a_small_board():
-    result = hotloop.learn(
-        "gridworld-dqn", env_kwargs={"size": 6, "max_steps": 30}, steps=60_000, eval_freq=0, final_eval_episodes=100
-    )
+    quick = {"steps": 60_000, "team_reward": False, "n_steps": 1}  # an agent's own rewards teach it sooner
+    board = {"size": 6, "max_steps": 30}
+    result = hotloop.learn("gridworld-dqn", env_kwargs=board, **quick, eval_freq=0, final_eval_episodes=100)
     assert result.eval_success_rate >= 0.9
 
 
