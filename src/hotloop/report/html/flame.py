@@ -14,6 +14,7 @@ from hotloop.report.summary import Summary
 _MOST_BOXES = 1500
 _MOST_FRAMES = 600
 _LONGEST_LABEL = 100
+_PLUMBING = ("_", "<", "wrap", "decorate", "error_handler")  # how the names of functions that only pass a call on begin
 
 
 @dataclass
@@ -43,7 +44,7 @@ def _folded(stack: Stack) -> Stack:
     frames: list[Frame] = []
     for is_users, group in itertools.groupby(stack, lambda frame: frame.is_users):
         run = list(group)
-        public = [frame for frame in run if not frame.function.startswith(("_", "<", "wrap", "decorate"))]
+        public = [frame for frame in run if not frame.function.startswith(_PLUMBING)]
         frames += run if is_users else public[:1] or run[:1] * (run[-1] is stack[-1])
     return tuple(frames)
 
