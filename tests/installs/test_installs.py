@@ -22,7 +22,7 @@ pytestmark = pytest.mark.timeout(1800)
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 OLDEST_PYTHON = PROJECT["requires-python"].removeprefix(">=")
 BIN = "Scripts" if os.name == "nt" else "bin"
-OUTSIDE = {name: value for name, value in ENVIRONMENT.items() if name != "PYTHONPATH"} | {"PYTHONUTF8": "1"}
+OUTSIDE = {name: value for name, value in ENVIRONMENT.items() if not name.startswith("PYTHON")} | {"PYTHONUTF8": "1"}
 
 OLD_GYM_AGENT = """
 import time

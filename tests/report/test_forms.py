@@ -40,7 +40,7 @@ def test_markdown_has_the_verdict_the_findings_and_their_diffs(sample):
 
 def test_the_users_text_stays_text(hostile):
     parts = read(hostile.markdown)
-    assert parts[0].startswith(text.printable(HOSTILE_NAME))
+    assert parts[0].startswith(f"{text.printable(HOSTILE_NAME)} crashed after")
     assert parts.count(f"time.sleep(0.002)  # {SPELLED_OUT}") == 1, "in the table"
     assert parts.count(f"time.sleep(0.002)  # {SPELLED_OUT}\n") == 1, "in the finding"
     assert any(part.endswith(f"ValueError: {SPELLED_OUT}\n") for part in parts), "in the traceback"

@@ -78,10 +78,9 @@ class LiveProgress:
             hurried = ", window off" if progress.hurried and progress.stage == "warmup" else ""
             status += f" ({progress.elapsed:.0f} s{hurried})"
         if progress.stage in ("warmup", "settling", "steady"):
-            status += f": {progress.steps:,} steps at {text.figure(progress.steps_per_second)}/s"
-            status += f", {progress.updates:,} updates at {text.figure(progress.updates_per_second)}/s" * bool(
-                progress.updates
-            )
+            status += f": {text.plural(progress.steps, 'step')} at {text.figure(progress.steps_per_second)}/s"
+            if progress.updates:
+                status += f", {text.plural(progress.updates, 'update')} at {text.figure(progress.updates_per_second)}/s"
         return status
 
 

@@ -49,7 +49,8 @@ def main_cause(summary: Summary) -> str | None:
     top, *others = summary.findings.major
     what = f"a {_PROBLEMS[top.rule.kind]} " if top.rule.kind in _PROBLEMS else ""
     also = f" The script also has {problems}." if (problems := _problems(others)) else ""
-    return f"The main cause is {what}at {summary.place(top.file, top.focus_line)}. {top.rule.summary}{also}"
+    cause = "Until then, the main waste was" if summary.profile.outcome.ended == "crashed" else "The main cause is"
+    return f"{cause} {what}at {summary.place(top.file, top.focus_line)}. {top.rule.summary}{also}"
 
 
 def _speedup(summary: Summary) -> float:
@@ -63,6 +64,8 @@ def headline(summary: Summary) -> str:
         if profile.outcome.ended == "crashed":
             return f"{name} crashed before it took a step."
         return f"{name} took no environment step and made no update that hotloop could see."
+    if profile.outcome.ended == "crashed":
+        return f"{name} crashed after {text.plural(int(profile.log.steps or profile.span.updates), profile.unit)}."
     runs = f"{name} runs at {text.figure(summary.speed)} {profile.unit}s/s"
     speedup, problems = _speedup(summary), _problems(summary.findings.major)
     if speedup >= _HEALTHY_SPEEDUP:
