@@ -147,20 +147,43 @@ def test_the_recorder_on_python_3_9_with_old_gym(tmp_path, project, wheel):
     profile_and_fix(project, programs / "hotloop", "--python", tmp_path / "old", script=OLD_GYM_AGENT)
 
 
-def test_the_lowest_versions_of_the_base_and_the_trainers(tmp_path, project, wheel):
-    programs = environment(tmp_path / "env", OLDEST_PYTHON, f"{wheel}[train]", *lowest("train"))
-    profile_and_fix(project, programs / "hotloop")
-    assert "Slow" in run(project, programs / "hotloop", "explain", "per-sample-forward")
-    run(project, programs / "hotloop", "train", "cartpole-dqn", "--steps", 3000, "--json", "trained.json")
-    assert json.loads((project / "trained.json").read_bytes())["updates"] > 0
+@pytest.fixture(scope="module")
+def oldest(tmp_path_factory, wheel):
+    """hotloop, on the oldest Python and the lowest version of each library."""
+    extras = ("train", "plot", "play", "torch", "box2d", "atari", "examples")
+    wanted = [f"{wheel}[all]", *lowest(*extras), "numpy<2"]  # some of those were built before NumPy 2
+    return environment(tmp_path_factory.mktemp("oldest") / "env", OLDEST_PYTHON, *wanted) / "hotloop"
 
 
-def test_the_lowest_versions_of_torch_keras_and_the_games(tmp_path, project, wheel):
-    extras = ("train", "torch", "box2d", "atari", "examples")
-    wanted = [f"{wheel}[{','.join(extras)}]", *lowest(*extras), "numpy<2"]  # that torch was built before NumPy 2
-    hotloop = environment(tmp_path / "env", OLDEST_PYTHON, *wanted) / "hotloop"
-    examples = shutil.copytree(ROOT / "examples", project / "examples")
-    assert profiled(project, hotloop, examples / "lunar_dqn.py")[0] == "per-sample-forward"
-    assert "keras-call-per-step" in profiled(project, hotloop, examples / "breakout_keras.py", "--observe_step_num=64")
-    run(project, hotloop, "train", "lunar-dqn", "--steps", 2000, "--set", "learner=torch", "--json", "trained.json")
-    assert json.loads((project / "trained.json").read_bytes())["updates"] > 0
+def test_the_lowest_versions_profile_and_fix(project, oldest):
+    profile_and_fix(project, oldest)
+    assert "Slow" in run(project, oldest, "explain", "per-sample-forward")
+    assert "takes" in run(project, oldest, "compare", "--seconds", 0.5, "--rounds", 1, "train.py", "fast.py")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "cartpole-dqn --steps 1500",
+        "lunar-ppo --steps 64 --set learner=torch --set n_steps=32 --set n_envs=2",
+        "breakout-dqn --steps 128 --set learning_starts=64 --set buffer_size=1000 --set env_kwargs.max_num_frames_per_episode=200",
+    ],
+)
+def test_the_lowest_versions_train(project, oldest, arguments):
+    brief = ["--set", "n_eval_episodes=1", "--set", "final_eval_episodes=1"]
+    run(project, oldest, "train", *arguments.split(), *brief, "--out", "run")
+    assert json.loads((project / "run" / "result.json").read_bytes())["updates"] > 0
+    if arguments.startswith("cartpole"):
+        assert "Mean return" in run(project, oldest, "eval", "run", "--episodes", 2)
+        run(project, oldest, "plot", "run", "--output", "a.png")
+        run(project, oldest, "play", "run", "--episodes", 1, "--output", "a.mp4")
+        assert all((project / name).stat().st_size for name in ("a.png", "a.mp4"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rule"),
+    [("lunar_dqn.py", "per-sample-forward"), ("breakout_keras.py --observe_step_num=64", "untaken-actions-zeroed")],
+)
+def test_the_lowest_versions_of_torch_and_keras_are_profiled(project, oldest, arguments, rule):
+    shutil.copytree(ROOT / "examples", project, dirs_exist_ok=True)
+    assert rule in profiled(project, oldest, "--wait", 600, *arguments.split())
