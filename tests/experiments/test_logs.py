@@ -73,6 +73,16 @@ def test_a_full_disk_is_named(pattern, tmp_path):
         logs.write(1, 0.1, {"train/loss": 1.0})
 
 
+def test_a_log_that_a_spreadsheet_saved_is_read_or_left_alone(tmp_path):
+    path = tmp_path / "progress.csv"
+    path.write_bytes('\ufeff"train/loss","time/total_timesteps",time/time_elapsed\r\n0.5,1E+3,2\r\n'.encode())
+    assert read_rows(tmp_path) == [{STEP: 1000, "time/time_elapsed": 2, "train/loss": 0.5}]
+    path.write_bytes(content := path.read_bytes().replace(b",", b";"))
+    with pytest.raises(HotloopError, match="Save it as plain CSV"):
+        Logs(tmp_path, 1000)
+    assert path.read_bytes() == content
+
+
 def test_the_stored_log_is_still_read():
     rows = read_rows(Path(__file__).parents[1] / "train" / "run-format-1")
     assert (rows[0][STEP], rows[-1][STEP], rows[-1]["eval/mean_reward"]) == (20, 60, -500)

@@ -18,10 +18,11 @@ def with_assignments(*assignments, preset="cartpole-dqn"):
     return read_settings(preset, dict(map(parse_assignment, assignments)))
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_files_as_people_save_them(encoding, tmp_path):
+def test_files_as_people_save_them(encoding, newline, tmp_path):
     text = '# café\r\nenv = "Acrobot-v1"\r\nsteps = 1e5\r\nbuffer_size = 20_000\r\ngamma = 1\r\n'
-    (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
+    (tmp_path / "mine.toml").write_bytes(text.replace("\r\n", newline).encode(encoding))
     expected = DqnSettings(env="Acrobot-v1", steps=100_000, buffer_size=20_000, gamma=1.0)
     assert repr(read_settings(tmp_path / "mine.toml", {})) == repr(expected)
 
@@ -83,6 +84,8 @@ def test_a_bad_setting_is_named_with_the_way_out(assignments, message):
         (b"env = CartPole", "not valid TOML.*line 1.*put the text in quotes"),
         ("env = “CartPole-v1”".encode(), "use straight quotes"),
         (b"steps = 5\r\ndouble_q = True # on\r\n", "line 2.*in lower case"),
+        ("steps =\xa05".encode(), "special space"),
+        (b"```toml\nsteps = 5\n```", "Markdown fence"),
         (b"steps = 100,000", "without commas"),
         (b"gamma = .99", "a digit on each side"),
         (b"gamma: 0.99", "write = in place of the colon"),

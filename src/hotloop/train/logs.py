@@ -75,6 +75,8 @@ def read_rows(folder: Path) -> list[Row]:
         return []
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if lines and not {STEP, SECONDS} <= set(lines[0].replace('"', "").split(",")):
+        raise UsageError(f"{path} has lost its header or its commas. Save it as plain CSV again, or move it away.")
     rows = []
     with suppress(csv.Error):
         for cells in csv.DictReader(lines):

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import io
 import json
 import os
 import re
@@ -24,6 +25,8 @@ else:
 
 _PRESETS = Path(__file__).with_name("presets")
 _SLIPS = {
+    r"[\xa0\u2000-\u200b\u202f]": "replace the special space, which came with pasted text, by a plain one",
+    r"^```": "remove the Markdown fence",
     r"[“”‘’]": "use straight quotes",
     r"^\s*\w+\s*:": "write = in place of the colon",
     r"\b(True|False)\b": "write true and false in lower case",
@@ -138,7 +141,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
         is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes this
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-16" if is_utf16 else "utf-8-sig").read()
         return tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Name a preset or a TOML file.") from None

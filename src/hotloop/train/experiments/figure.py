@@ -45,7 +45,7 @@ def draw(groups: Sequence[Group], metric: str) -> Figure:
     if not by_env:
         logged = {name for group in groups for run in group.runs for row in run.rows for name in row}
         others = ", ".join(name for name in METRICS if name in logged)
-        advice = f"--metric can be {others}." if others else f"Each needs the {STEP} and {SECONDS} columns as written."
+        advice = f"--metric can be {others}." if others else "Try again once they have trained for a while."
         raise UsageError(f"These runs have logged no {metric}. {advice}")
 
     heights = [4.2 + 0.22 * -(-len(each) // _legend_columns(each)) for each in by_env.values()]
