@@ -5,6 +5,7 @@ from pathlib import Path
 
 import av
 import gymnasium
+import msgspec
 import numpy as np
 import pygame
 import pytest
@@ -47,8 +48,6 @@ def own_module():
 
 
 def altered(path, weights=None, **changes):
-    import msgspec
-
     header, own_weights = read_policy_file(Path(path))
     policy = Policy(header, own_weights)
     policy._header, policy._weights = msgspec.structs.replace(header, **changes), weights or own_weights
@@ -174,6 +173,16 @@ def test_a_video_takes_odd_and_changing_sizes_and_new_colours(name):
             video.show(np.full((side, side + 2, 3), colour, np.uint8))
     frames, _ = frames_of(name)
     assert np.array([frame[9, 9] for frame in frames]) == pytest.approx(np.array(colours), abs=5)
+
+
+def test_a_gif_holds_each_frame_exactly_as_colours_come_and_go():
+    colours = np.random.default_rng(0).integers(256, size=(6, 3), dtype=np.uint8)
+    boards = [[[0, top], [0, bottom]] for top, bottom in [(1, 1), (2, 2), (3, 3), (1, 0), (2, 0), (2, 3)]]
+    drawn = colours[np.array(boards)].repeat(8, 1).repeat(8, 2)
+    with open_video(Path("out.gif"), 10) as video:
+        for frame in drawn:
+            video.show(frame)
+    assert np.abs(np.array(frames_of("out.gif")[0], int) - drawn).max() <= 1
 
 
 def test_the_window_shows_the_game_until_it_is_closed(pole, monkeypatch, capsys):

@@ -36,14 +36,15 @@ def test_seeds_share_a_line_and_other_settings_do_not():
     write_run("c", [1], seed=0, gamma=0.5, env_kwargs={"wind": True})
     write_run("d", [1], seed=0, env="B-v0")
     write_run("e", [1], seed=0, env="B-v0", algorithm="ppo")
+    write_run("ee", [1], seed=0, env="B-v0", algorithm="ppo", n_epochs=1)
     write_run("f", [1], seed=0, env="C-v0")
     write_run("g", [1], seed=0, env="C-v0")
     assert [(group.env, group.label, len(group.runs)) for group in groups()] == [
         ("A-v0", "gamma=0.99", 2), ("A-v0", "gamma=0.5, env_kwargs.wind=true", 1),
-        ("B-v0", "DQN", 1), ("B-v0", "PPO", 1),
+        ("B-v0", "DQN", 1), ("B-v0", "PPO, n_epochs=10", 1), ("B-v0", "PPO, n_epochs=1", 1),
         ("C-v0", str(Path("runs/f")), 1), ("C-v0", str(Path("runs/g")), 1),
     ]  # fmt: skip
-    assert len(find_runs([Path("runs"), Path("runs/a").absolute()])) == 7
+    assert len(find_runs([Path("runs"), Path("runs/a").absolute()])) == 8
 
 
 def test_a_finished_run_keeps_its_last_value_and_an_unfinished_one_leaves_the_mean():

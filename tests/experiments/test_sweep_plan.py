@@ -131,7 +131,7 @@ def test_the_ranking_has_intervals_and_does_not_reward_lucky_survivors():
         "   4  2           1 of 3    99.0              -        99.0       2 s",
         "   -  4           0 of 3       -              -           -         -",
         "",
-        "The first is not clear of 2 others. More --seeds narrow the intervals.",
+        "The first may be no better than 2 others. More --seeds would help to tell.",
         "5 trials failed: It diverged.",
         f"  See {Path('my sweep/batch_size=2/seed-1/output.log')}",
         "To go on, run the same command with --resume. Finished trials are kept.",

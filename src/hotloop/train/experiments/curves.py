@@ -127,13 +127,14 @@ def _bearing(run: Run) -> dict[str, str]:
 
 
 def _labels(runs: Sequence[Run]) -> list[str]:
-    """The settings that tell the groups apart; if those are too many, the algorithm; or else the folder."""
-    settings = list(map(_bearing, runs))
-    names = dict.fromkeys(name for each in settings for name in each)
-    differing = [name for name in names if len({each.get(name) for each in settings}) > 1]
-    by_settings = [", ".join(f"{name}={each[name]}" for name in differing if name in each) for each in settings]
-    by_algorithm = [each.get("algorithm", "dqn").upper() for each in settings]
-    for labels in (by_algorithm, [label or "default" for label in by_settings]):
-        if len(set(labels)) == len(labels) and max(map(len, labels)) <= _LONGEST_LABEL:
-            return labels
+    """The algorithm, and the settings that tell its groups apart; or if those are too many, the folder."""
+    settings = [{"algorithm": "dqn"} | _bearing(run) for run in runs]
+    labels = []
+    for own in settings:
+        rivals = [each for each in settings if each["algorithm"] == own["algorithm"]]
+        parts = [f"{name}={value}" for name, value in own.items() if any(each.get(name) != value for each in rivals)]
+        names_algorithm = len(rivals) < len(settings) or not parts
+        labels.append(", ".join([own["algorithm"].upper()] * names_algorithm + parts))
+    if len(set(labels)) == len(labels) and max(map(len, labels)) <= _LONGEST_LABEL:
+        return labels
     return [str(run.folder.parent if run.folder.name.startswith("seed-") else run.folder) for run in runs]

@@ -23,6 +23,8 @@ _TITLES = {"rollout/ep_rew_mean": "Training return (last 100 episodes)", "eval/m
 _STYLE = {
     "text.parse_math": False,
     "text.usetex": False,
+    "figure.constrained_layout.w_pad": 0.12,
+    "figure.constrained_layout.h_pad": 0.08,
     "svg.fonttype": "none",
     "axes.spines.top": False,
     "axes.spines.right": False,

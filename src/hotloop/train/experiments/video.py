@@ -16,6 +16,8 @@ from hotloop.train.experiments.showing import Frame
 from hotloop.train.run_folder import replacing
 
 _FASTEST_GIF = 25  # frames a second; browsers slow down a GIF whose frames are much shorter
+_MP4 = "h264", "yuv420p", {"preset": "veryfast"}
+_GIF = "gif", "pal8", {"gifflags": "0"}  # whole frames: FFmpeg finds what changed by index, though palettes change too
 
 
 class Video:
@@ -44,8 +46,8 @@ class Video:
             self._container.mux(self._stream.encode(None))
 
     def _start(self, width: int, height: int) -> None:
-        codec, pixels, options = ("gif", "pal8", {}) if self._is_gif else ("h264", "yuv420p", {"preset": "veryfast"})
-        self._stream = self._container.add_stream(codec, self._rate, options)
+        codec, pixels, options = _GIF if self._is_gif else _MP4
+        self._stream = self._container.add_stream(codec, self._rate, dict(options))
         self._stream.width, self._stream.height, self._stream.pix_fmt = width, height, pixels
         self._graph = graph = av.filter.Graph()
         source = graph.add_buffer(width=width, height=height, format="rgb24", time_base=1 / self._rate)

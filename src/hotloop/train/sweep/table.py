@@ -29,7 +29,8 @@ def describe(ranking: Ranking, folder: Path) -> str:
         best = max(leader.finished, key=lambda outcome: outcome.eval_return or 0)
         lines = ["", *_table(entries), "", *_doubts(entries), *lines]
         lines.append(f"Curves: hotloop plot {shlex.quote(str(folder))}")
-        lines.append(f"Watch:  hotloop play {shlex.quote(str(folder / best.folder))}")
+        own_env = ["--env", leader.env] if ":" in leader.env else []
+        lines.append(f"Watch:  hotloop play {shlex.join([str(folder / best.folder), *own_env])}")
     return "\n".join(map(printable, lines))
 
 
@@ -66,7 +67,7 @@ def _doubts(entries: list[Entry]) -> list[str]:
         if close := sum(high >= leader[0] for _, high in others):
             where = f" on {env}" if len(envs) > 1 else ""
             doubts.append(
-                f"The first{where} is not clear of {plural(close, 'other')}. More --seeds narrow the intervals."
+                f"The first{where} may be no better than {plural(close, 'other')}. More --seeds would help to tell."
             )
     return doubts
 
