@@ -23,7 +23,7 @@ class Quiet(Unwatched):
 
 
 def compared(a: Path, b: Path, seconds: float = 3.0) -> Comparison:
-    first, second = (entry_for(str(script), Job("", seconds=seconds)) for script in (a, b))
+    first, second = (entry_for(str(script), Job("", seconds=seconds, wait=1200)) for script in (a, b))
     return compare(first, second, Quiet(), most_rounds=5)
 
 

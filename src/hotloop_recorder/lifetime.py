@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import _thread
 import atexit
-import builtins
 import contextlib
+import faulthandler
 import os
 import sys
 import time
-from typing import Any
 
-from hotloop_recorder import guard, probes
+from hotloop_recorder import guard, launcher, probes, prompts
 from hotloop_recorder.pacer import BEAT_SECONDS, Pacer
-from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.settings import Settings
 from hotloop_recorder.witness import edited, replies
@@ -39,7 +37,9 @@ def start() -> None:
     if not settings.full:
         is_user_file = recorder.user_code.has_file
         guard.install(settings.folder, allow_shell=settings.allow_shell, is_user_file=is_user_file, notify=notify)
-        replace(builtins, "input", lifetime.announcing_input)
+        prompts.install(recorder.spool)
+        if os.name == "posix" and sys.stderr:  # on Windows it also reports exceptions that are handled
+            faulthandler.enable(all_threads=False)  # a segfault then names its line
     replies.install(settings.folder)
     if "HOTLOOP_WITNESS" in os.environ:  # a trial for `hotloop fix`, which takes no samples
         from hotloop_recorder.witness import session
@@ -71,6 +71,7 @@ class _Lifetime:
         self._is_root = is_root
         self._stop_file = os.path.join(recorder.settings.folder, "stop")
         self._abandoned_file = os.path.join(recorder.settings.folder, "abandoned")
+        self._launcher_has_ended = launcher.watch(recorder.settings.launcher_pid)
 
     def begin(self) -> None:
         self.pacer = Pacer(self._recorder, self._is_root)
@@ -86,21 +87,6 @@ class _Lifetime:
         self._recorder.restart()
         self.begin()
 
-    def announcing_input(self, function: Function) -> Function:
-        """Let the launcher take its progress display off the screen while the script asks a question."""
-
-        def wrapper(*args: Any) -> Any:
-            self._recorder.spool.write("asking", prompt=str(args[0]) if args else "")
-            try:
-                return function(*args)
-            except BaseException as error:
-                hide_frame(error)
-                raise
-            finally:
-                self._recorder.spool.write("asking", prompt=None)
-
-        return wrapper
-
     def _beat(self, parent: int) -> None:
         recorder = self._recorder
         while True:
@@ -115,11 +101,7 @@ class _Lifetime:
                 self.pacer.beat()
 
     def _launcher_is_gone(self, parent: int) -> bool:
-        if os.name != "posix":
-            return False
-        try:
-            os.kill(self._recorder.settings.launcher_pid, 0)
-        except OSError:
+        if self._launcher_has_ended():
             return True
         # A killed launcher that nobody has reaped still answers, but the script has a new parent by then.
         return os.getppid() != parent if self._is_root else os.access(self._abandoned_file, os.F_OK)

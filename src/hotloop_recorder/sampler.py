@@ -1,7 +1,7 @@
 """Interrupt the script every few milliseconds.
 
-A timer signal is the least biased way. A thread takes over where there are no signals, when the script wants SIGALRM
-for itself, and when training runs outside the main thread, where Python never runs a handler.
+A timer signal is the least biased way. A thread takes over where signals are missing or unsafe, when the script wants
+SIGALRM for itself, and when training runs outside the main thread, where Python never runs a handler.
 """
 
 from __future__ import annotations
@@ -25,6 +25,11 @@ _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.003, 0.02
 _QUICK_SAMPLES = 100  # at the start of each stage, in case the script ends early
 _SWITCH_INTERVAL = 20e-6  # otherwise a thread wakes only when a library drops the GIL, and pure Python scores zero
 _SHORTEST_WAIT = 1e-4  # enough to leave the handler
+
+
+def _may_use_signals() -> bool:
+    """From the M4 on, macOS corrupts the result of a matrix product that any signal handler interrupts."""
+    return hasattr(signal, "setitimer") and not (sys.platform == "darwin" and os.uname().machine == "arm64")
 
 
 class Timetable:
@@ -60,7 +65,7 @@ class Sampler:
         self._script_switch_interval = sys.getswitchinterval()
         self._handler_is_ours = False
         self._running = self._closed = False
-        self.method = "signal" if hasattr(signal, "setitimer") else "thread"
+        self.method = "signal" if _may_use_signals() else "thread"
         self._thread_started = False
         if self.method == "signal":
             self._set_handler, self._set_timer = signal.signal, signal.setitimer
@@ -75,7 +80,7 @@ class Sampler:
             self._arm()
         elif not self._thread_started:
             self._thread_started = True
-            if not hasattr(signal, "setitimer"):
+            if not _may_use_signals():
                 self.use_thread()
             _thread.start_new_thread(self._loop, ())
 

@@ -1,6 +1,7 @@
 """`profile` and `fix` on an `.ipynb` file."""
 
 import ast
+import contextlib
 import json
 
 import pytest
@@ -109,3 +110,16 @@ def test_a_bad_notebook_gets_one_line(tmp_path, content, words):
     done = hotloop(tmp_path, "profile", "a.ipynb")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert words in done.stderr
+
+
+PIECES = ["%%", "%", "!", "?", "time ", "x = ", "\\", "\n", "\r", " ", "\t", "\x0c", "\0", "'", "(", "if a:", "\ud800"]
+
+
+@given(source=st.lists(st.sampled_from(PIECES), max_size=12).map("".join), cut=st.integers(0, 400))
+@settings(max_examples=300, derandomize=True, deadline=None)
+def test_any_cell_is_read_and_written_back_or_refused(source, cut):
+    whole = json.dumps({"cells": [{"cell_type": "code", "source": source}], "nbformat": 4}).encode()
+    content = whole[:cut] + whole[cut + 1 :]
+    with contextlib.suppress(notebook.BadNotebook):
+        book = notebook.read(content)
+        assert book.with_text(book.text) == content

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import time
 
-import psutil
 import pytest
 
 from hotloop import machine
@@ -14,6 +13,7 @@ from hotloop.launch.job import Job
 from hotloop.launch.record import Unwatched, record
 from hotloop.report.notes import notes
 from hotloop.report.summary import summarise
+from profiler.awkward import processes_in
 from running import ENVIRONMENT, HOTLOOP, QUICK_AGENT, hotloop, profile, write
 
 STUBBORN = """
@@ -26,14 +26,6 @@ while True:
     except BaseException:
         pass
 """
-
-
-def processes_in(folder):
-    found = []
-    for process in psutil.process_iter(["cwd", "status"]):
-        if process.info["cwd"] == str(folder) and process.info["status"] != psutil.STATUS_ZOMBIE:
-            found.append(process)
-    return found
 
 
 def eventually(condition):

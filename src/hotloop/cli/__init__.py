@@ -3,6 +3,7 @@
 A file here is a command if it has a function of its own name. Its `CONTEXT`, if any, holds Click's context settings.
 """
 
+import errno
 import pkgutil
 import sys
 from importlib import import_module
@@ -41,3 +42,8 @@ def main() -> None:
     except HotloopError as error:
         print(f"hotloop: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print("hotloop: The disk is full. Free some space, and run it again.", file=sys.stderr)
+        sys.exit(1)

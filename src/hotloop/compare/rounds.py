@@ -105,6 +105,8 @@ def _checked(name: str, recording: Recording) -> Profile:
         raise HotloopError("Interrupted. The finished first runs are in .hotloop/, and can be compared as recordings.")
     if recording.crash:
         raise HotloopError(f"{name} crashed ({recording.crash}). Mend that first; `hotloop profile` shows its output.")
+    if profile.outcome.reason == "wait":
+        raise HotloopError(f"{name} had not begun to learn when the wait ran out. Raise --wait.")
     if not (profile.steps_per_second or profile.updates_per_second):
         raise HotloopError(f"No steps or updates were seen in {name}. `hotloop profile` says what to try.")
     return profile

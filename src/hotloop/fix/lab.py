@@ -1,7 +1,6 @@
 """Runs any version of the user's script, under the profiler or as a trial, and clears up afterwards."""
 
 import dataclasses
-import importlib.util
 import itertools
 import json
 import os
@@ -13,11 +12,10 @@ from pathlib import Path
 from hotloop.analysis.profile import Profile
 from hotloop.fix.trial import TAPE, Trial
 from hotloop.fix.version import Version
-from hotloop.launch.job import Job
+from hotloop.launch.job import Job, recorder_folder
 from hotloop.launch.progress import Watcher
 from hotloop.launch.record import record
 
-_REPLIES = "replies"
 # Several trials are alive at once, so none may claim the whole of a GPU.
 _DEFAULTS = {"PYTHONHASHSEED": "0", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
@@ -28,9 +26,7 @@ class _EditedJob(Job):
 
     @property
     def command(self) -> list[str]:
-        recorder = importlib.util.find_spec("hotloop_recorder")
-        assert recorder and recorder.origin
-        return [self.python, str(Path(recorder.origin).parent / "witness" / "main.py"), self.script, *self.arguments]
+        return [self.python, str(recorder_folder() / "witness" / "main.py"), self.script, *self.arguments]
 
 
 class Lab:
@@ -40,13 +36,9 @@ class Lab:
         self._folder = Path(tempfile.mkdtemp(prefix="hotloop-fix-"))
         self._numbers = itertools.count()
         self._trials: list[Trial] = []
-        self._replies = self._folder / _REPLIES
-        self._replies.touch()
 
     def profile(self, version: Version, watcher: Watcher) -> Profile:
         recording, folder = record(self._job_for(version, self._new_path()), watcher)
-        if (folder / _REPLIES).exists():
-            self._replies.write_bytes(self._replies.read_bytes() + (folder / _REPLIES).read_bytes())
         shutil.rmtree(folder, ignore_errors=True)  # or `hotloop report` would show text that is in no file
         profile = Profile(recording)
         if not version.changed:
@@ -91,7 +83,7 @@ class Lab:
         for number, (file, content) in enumerate(version.changed.items()):
             (folder / str(number)).write_bytes(content)
             copies[os.path.realpath(file)] = str(folder / str(number))
-        variables |= {"HOTLOOP_EDITS": json.dumps(copies), "HOTLOOP_REPLIES": str(self._replies)}
-        job = dataclasses.replace(self.job, variables=tuple(variables.items()))
+        variables |= {"HOTLOOP_EDITS": json.dumps(copies)}
+        job = dataclasses.replace(self.job, variables=tuple(variables.items()), replies=self._folder / "replies")
         is_edited = not job.is_module and not job.is_notebook and os.path.realpath(job.script) in copies
         return _EditedJob(**vars(job)) if is_edited else job

@@ -15,7 +15,6 @@ from hotloop.fix.results import Cause, Fix, Left, Result
 from hotloop.fix.trial import TrialFailed
 from hotloop.fix.version import BadEdit, Version, overlap
 from hotloop.launch.progress import Watcher
-from hotloop.recording.events import End
 from hotloop.rewrites.rewrite import Declined, Edit, Proposal
 from hotloop.rules.ledger import findings_of
 from hotloop.rules.rule import Finding
@@ -61,7 +60,7 @@ class Search:
     def _search(self) -> None:
         result = self.result
         profile = self._profile()
-        if crash := _crash_in(profile):
+        if crash := profile.recording.crash:
             raise HotloopError(f"The script crashed ({crash}). Mend that first; `hotloop profile` shows its output.")
         if profile.timeline.basis == "no-loop":
             raise HotloopError("No steps or updates were seen. `hotloop profile` says what to try, such as --step.")
@@ -74,7 +73,7 @@ class Search:
             if not landed:
                 break
             profile = self._profile()
-            if crash := _crash_in(profile):
+            if crash := profile.recording.crash:
                 self._take_back(result.applied[first_of_round:], f"the script crashed later on: {crash}")
                 return
         self._preview()
@@ -205,10 +204,3 @@ class Search:
         return Cause(
             finding.rule.name, finding.rule.kind, finding.file, spot, finding.evidence, finding.mend, finding.share
         )
-
-
-def _crash_in(profile: Profile) -> str:
-    if profile.outcome.ended != "crashed":
-        return ""
-    end = profile.log.last(End)
-    return (end and end.error) or f"exit status {profile.outcome.exit_status}"

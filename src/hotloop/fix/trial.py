@@ -1,7 +1,6 @@
 """One live process of one version of the script, which runs only while it has an order to carry out."""
 
 import json
-import os
 import subprocess
 import time
 from pathlib import Path
@@ -12,8 +11,8 @@ import psutil
 from hotloop.fix.answers import Answer
 from hotloop.launch.family import Family
 from hotloop.launch.job import Job
-from hotloop.launch.output import STDERR, STDOUT, Output
-from hotloop.launch.supervisor import Supervisor
+from hotloop.launch.output import Output
+from hotloop.launch.variables import variables_for
 
 TAPE = "tape"
 
@@ -37,19 +36,15 @@ class Trial:
         self._allowed = 0.0
         self._closed = False
         self._output = Output(folder / "output.log", 0)
-        streams = [self._output.connect(stream) for stream in (STDOUT, STDERR)]
-        try:
+        with self._output.connected() as (stdout, stderr):
             self._process = subprocess.Popen(
                 job.command,
-                env={**Supervisor(job, folder, time.time()).environment(), _MARKER: str(folder)},
+                env={**variables_for(job, folder, time.time()), _MARKER: str(folder)},
                 stdin=subprocess.DEVNULL,
-                stdout=streams[0],
-                stderr=streams[1],
+                stdout=stdout,
+                stderr=stderr,
                 start_new_session=True,  # Ctrl-C is for hotloop alone
             )
-        finally:
-            for stream in streams:
-                os.close(stream)
         self._family = Family(self._process, (_MARKER, str(folder)))
 
     def ask(self, do: str, **details: float) -> Answer:

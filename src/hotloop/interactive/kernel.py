@@ -4,7 +4,6 @@ import ast
 import os
 import re
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from hotloop.recording.events import AnyEvent, Frame, LineRuns, Source, Stacks, Window
 from hotloop.recording.model import Log
 from hotloop.source import cells, magics
+from hotloop.source.parsing import tree_of
 
 _NUMBERED_FILE = re.compile(r"<ipython-input-(\d+)-")
 _MOST_CELLS = 300
@@ -62,13 +62,8 @@ def _current_cells(typed: list[str], ran: set[int]) -> dict[int, list[str]]:
 
 def _definitions(lines: list[str]) -> set[str] | None:
     """None for a cell that is not Python."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            body = ast.parse("\n".join(lines)).body
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-    return {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    tree = tree_of("\n".join(lines))
+    return tree and {node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
 
 
 def _blank_lines(lines: list[str]) -> int:

@@ -57,6 +57,4 @@ def new_folder(job: Job) -> Path:
                 return runs / f"{stamp}-{name}{suffix}"
     except OSError:  # a read-only project
         pass
-    folder = Path(tempfile.mkdtemp(prefix="hotloop-"), f"{stamp}-{name}")
-    folder.mkdir()
-    return folder
+    return Path(tempfile.mkdtemp(prefix=f"hotloop-{stamp}-{name}-"))

@@ -1,5 +1,6 @@
 """Read NVIDIA cards' utilisation from outside the script, where looking cannot disturb it."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -7,18 +8,21 @@ import pynvml
 
 
 def utilisation() -> dict[str, float]:
-    """The share of the last moment in which each card ran a kernel, by UUID. Empty where NVML cannot say."""
-    try:
-        return {uuid: pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100 for uuid, card in _cards().items()}
-    except pynvml.NVMLError:
-        return {}
+    """The share of the last moment in which each card ran a kernel, by UUID, for the cards that can say."""
+    shares = {}
+    for uuid, card in _cards().items():
+        with contextlib.suppress(pynvml.NVMLError):  # as for a card that is split with MIG
+            shares[uuid] = pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100
+    return shares
 
 
 @functools.cache
 def _cards() -> dict[str, Any]:
-    try:
+    cards = {}
+    with contextlib.suppress(pynvml.NVMLError):  # no card, or no driver
         pynvml.nvmlInit()
-        cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        return {pynvml.nvmlDeviceGetUUID(card).removeprefix("GPU-"): card for card in cards}
-    except pynvml.NVMLError:  # no card, or no driver
-        return {}
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with contextlib.suppress(pynvml.NVMLError):  # the count includes cards that this user may not open
+                card = pynvml.nvmlDeviceGetHandleByIndex(index)
+                cards[pynvml.nvmlDeviceGetUUID(card).removeprefix("GPU-")] = card
+    return cards

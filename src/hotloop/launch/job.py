@@ -12,8 +12,10 @@ from typing import Literal
 
 from hotloop.errors import UsageError
 from hotloop.source import cells, notebook
+from hotloop.text import size
 
 _OLDEST_PYTHON = (3, 9)
+_LARGEST_NOTEBOOK_BYTES = 1_000_000_000
 _TOOL_ENVIRONMENT_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
 _STEP_FUNCTION = re.compile(r"([\w.]+:)?\w+(\.\w+)?")
 
@@ -31,8 +33,8 @@ elif kind != "folder":
     try:
         with open(name if kind == "file" else 0, "rb") as file:
             compile(file.read(), name, "exec")
-    except (SyntaxError, ValueError) as error:
-        sys.exit("line %d: %s" % (getattr(error, "lineno", None) or 1, getattr(error, "msg", error)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        sys.exit("line %d: %s" % (getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error) or "it is nested too deeply")))
 """  # noqa: E501
 
 
@@ -103,6 +105,8 @@ class Job:
 
 def notebook_text(path: str) -> str:
     try:
+        if os.path.getsize(path) > _LARGEST_NOTEBOOK_BYTES:
+            raise UsageError(f"{path} is over {size(_LARGEST_NOTEBOOK_BYTES)}. Clear its outputs, and save it again.")
         return notebook.read(Path(path).read_bytes()).text
     except (notebook.BadNotebook, OSError) as error:
         raise UsageError(f"Cannot run {path}: {error}. Open it in Jupyter, and save it again.") from None

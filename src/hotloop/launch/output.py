@@ -35,14 +35,14 @@ class Output:
     @contextlib.contextmanager
     def connected(self) -> Iterator[tuple[int, int]]:
         """The descriptors to start the script with, as its standard output and error."""
-        descriptors = self.connect(STDOUT), self.connect(STDERR)
+        descriptors = self._connect(STDOUT), self._connect(STDERR)
         try:
             yield descriptors
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
 
-    def connect(self, stream: int) -> int:
+    def _connect(self, stream: int) -> int:
         """A terminal if ours is one, since that decides the script's buffering."""
         if os.isatty(stream) and hasattr(os, "openpty"):
             ours, theirs = os.openpty()

@@ -54,7 +54,7 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
     if job.replies and (folder / _REPLIES).exists():
         with job.replies.open("ab") as known:
             known.write((folder / _REPLIES).read_bytes())
-    for name in (STOP_FILE, "root.pid", NOTEBOOK_TEXT, *([] if job.variables else [_REPLIES])):
+    for name in (STOP_FILE, "root.pid", NOTEBOOK_TEXT, _REPLIES):
         (folder / name).unlink(missing_ok=True)
     return recording, folder
 

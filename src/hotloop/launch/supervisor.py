@@ -39,7 +39,7 @@ class Supervisor:
 
     def run(self, output: Output | None, watcher: Watcher, on_usage: Callable[[Usage], None]) -> Outcome:
         """With no `output`, the script writes straight to our own streams."""
-        variables = self.environment()
+        variables = variables_for(self._job, self._folder, self._started)
         stdin = subprocess.DEVNULL if self._job.detail == "only" else None
         with self._catching_signals():
             with output.connected() if output else contextlib.nullcontext((None, None)) as (stdout, stderr):
@@ -56,9 +56,6 @@ class Supervisor:
             output.close()
         self._relay(output, watcher)
         return self._outcome(reason, status, output)
-
-    def environment(self) -> dict[str, str]:
-        return variables_for(self._job, self._folder, self._started)
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:

@@ -7,9 +7,13 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-Shape = tuple[int, ...]
+# The bounds lie far beyond any real run. They keep the arithmetic on a foreign file from overflowing.
+Size = Annotated[int, msgspec.Meta(ge=-1, le=10**12)]
+Shape = Annotated[tuple[Size, ...], msgspec.Meta(max_length=24)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+Positive = Annotated[float, msgspec.Meta(ge=1e-12, le=1e30)]
 Seconds = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Stage = Literal["startup", "warmup", "settling", "steady", "detail", "pause", "done"]
 Ending = Literal["time-limit", "finished", "interrupted", "crashed"]
 
@@ -50,11 +54,11 @@ class Launch(Event):
 class Usage(Event):
     time: Seconds
     memory_bytes: Count
-    gpu_utilisation: dict[str, float] = {}  # by the card's UUID, from 0 to 1
+    gpu_utilisation: dict[str, Amount] = {}  # by the card's UUID, from 0 to 1
 
 
 class MatrixRate(Event):
-    flops_per_core: Annotated[float, msgspec.Meta(gt=0)]
+    flops_per_core: Positive
 
 
 class Outcome(Event):
@@ -151,7 +155,7 @@ class Environment(Located):
     time_limit: int | None = None
     wrappers: list[str] = []
     observation_shape: Shape = ()
-    actions: int | None = None  # how many, if they are discrete
+    actions: Count | None = None  # how many, if they are discrete
 
 
 class WindowOpened(Located):
@@ -159,12 +163,12 @@ class WindowOpened(Located):
 
 
 class Overrun(Located):
-    steps: int
+    steps: Count
     limit: int
 
 
 class Hurried(Located):
-    steps: int
+    steps: Count
     seconds: Seconds
     drawing: Seconds
 
@@ -193,12 +197,12 @@ class GpuUsed(Located):
 
 
 class OneHotTargets(Located):
-    rows: int
-    actions: int
+    rows: Count
+    actions: Count
 
 
 class TorchState(Event):
-    threads: int
+    threads: Count
     anomaly: bool
 
 
@@ -211,7 +215,7 @@ class Value(msgspec.Struct, omit_defaults=True):
     dtype: str = ""
     graph: bool = False  # it carries autograd history
     number: float | None = None
-    length: int | None = None
+    length: Count | None = None
     items: "list[Value]" = []  # for a call, which is filed under `callee()`: its result, then its arguments
     name: str = ""  # the class, a function's own name, or an array's library
     id: int = 0
@@ -223,7 +227,7 @@ class Value(msgspec.Struct, omit_defaults=True):
 class LineRuns(msgspec.Struct):
     file: str
     line: int
-    runs: float
+    runs: Amount
     values: dict[str, Value]
 
 
@@ -234,20 +238,20 @@ class Operator(msgspec.Struct, omit_defaults=True):
     shapes: tuple[Shape, ...]
     output: Shape
     roles: tuple[str, ...]  # launch, transfer, sync
-    calls: float
+    calls: Amount
     dtype: str = ""
-    seconds: float = 0.0  # inflated by the instrument: good only for comparing operators
-    flops: float = 0.0
+    seconds: Amount = 0.0  # inflated by the instrument: good only for comparing operators
+    flops: Amount = 0.0
 
 
 class Timing(msgspec.Struct, omit_defaults=True):
     name: str
     shapes: tuple[Shape, ...]
-    calls: float
-    seconds: float
-    gpu_seconds: float = 0.0
-    kernels: float = 0.0
-    wait_seconds: float = 0.0
+    calls: Amount
+    seconds: Amount
+    gpu_seconds: Amount = 0.0
+    kernels: Amount = 0.0
+    wait_seconds: Amount = 0.0
 
 
 class NetworkCall(msgspec.Struct, omit_defaults=True):
@@ -256,19 +260,19 @@ class NetworkCall(msgspec.Struct, omit_defaults=True):
     method: str  # call, or the name of a Keras method
     shape: Shape
     dtype: str
-    rows: int
-    calls: float
-    with_graph: float = 0.0  # how many of the calls built a graph...
-    dropped: float = 0.0  # ...which was freed unused
-    differentiated: float = 0.0  # ...which a backward pass went through
-    trained: float = 0.0  # ...and so gave a gradient that an optimizer applied
+    rows: Count
+    calls: Amount
+    with_graph: Amount = 0.0  # how many of the calls built a graph...
+    dropped: Amount = 0.0  # ...which was freed unused
+    differentiated: Amount = 0.0  # ...which a backward pass went through
+    trained: Amount = 0.0  # ...and so gave a gradient that an optimizer applied
 
 
 class HookCalls(msgspec.Struct):
     """Calls that went through the hook of `torch.set_default_device`."""
 
     stage: str
-    calls: float
+    calls: Amount
 
 
 class Window(Event):
@@ -276,7 +280,7 @@ class Window(Event):
 
     instrument: str
     stretch: str
-    count: Annotated[int, msgspec.Meta(gt=0)]
+    count: Annotated[int, msgspec.Meta(gt=0, le=2**63 - 1)]
     lines: list[LineRuns] = []
     operators: list[Operator] = []
     timings: list[Timing] = []
@@ -285,8 +289,8 @@ class Window(Event):
 
 
 class ScriptTimings(Event):
-    steps: int
-    updates: int
+    steps: Count
+    updates: Count
     timings: list[Timing]
 
 
@@ -298,11 +302,11 @@ class Layer(msgspec.Struct):
 class Network(Event):
     id: int
     name: str
-    parameters: int
+    parameters: Count
     dtype: str
     device: str
     layers: list[Layer]
-    flops_per_row: float = 0.0  # Keras only; torch's come from its operators
+    flops_per_row: Amount = 0.0  # Keras only; torch's come from its operators
     loss: str = ""
 
 
@@ -314,16 +318,16 @@ class Holder(msgspec.Struct, omit_defaults=True):
     path: str = ""
     on_class: bool = False
     kind: str = ""  # list, deque, dict or array
-    capacity: int | None = None
-    item_bytes: float = 0.0
+    capacity: Count | None = None
+    item_bytes: Amount = 0.0
     shape: Shape | None = None  # of the largest array in an item
     dtype: str | None = None
     graph: bool = False
 
 
 class Census(Event):
-    steps: int
-    updates: int
+    steps: Count
+    updates: Count
     holders: list[Holder]
 
 
@@ -332,16 +336,16 @@ class Trial(Event):
 
     name: str
     network: int
-    before: Annotated[float, msgspec.Meta(gt=0)]
-    after: Annotated[float, msgspec.Meta(gt=0)]
+    before: Positive
+    after: Positive
 
 
 class SwitchTrial(Event):
     """The script's own cost, round by round, without and with a changed setting."""
 
     name: str
-    before: Annotated[list[float], msgspec.Meta(min_length=1)]
-    after: Annotated[list[float], msgspec.Meta(min_length=1)]
+    before: Annotated[list[Positive], msgspec.Meta(min_length=1)]
+    after: Annotated[list[Positive], msgspec.Meta(min_length=1)]
 
 
 AnyEvent = (

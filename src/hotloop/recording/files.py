@@ -1,27 +1,27 @@
 """Save and open recordings."""
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 
 import msgspec
 
+from hotloop import text
 from hotloop.errors import UsageError
+from hotloop.recording import limits
 from hotloop.recording.events import AnyEvent, Launch
 from hotloop.recording.model import FORMAT, Log, Recording
-from hotloop.recording.spool import LAUNCHER_FILE, SECOND_RUN_FOLDER, SpoolReader
+from hotloop.recording.spool import LAUNCHER_FILE, PROCESS_FILES, SECOND_RUN_FOLDER, SpoolReader
 
 RUNS_FOLDER = ".hotloop"
 FILE_NAME = "recording.json.gz"
 
-_LARGEST_BYTES = 500_000_000  # unpacked
+_OPENING = re.compile(rb'\s*\{\s*"hotloop_recording"\s*:\s*(\d+)')
 
 
-class _Header(msgspec.Struct):
-    hotloop_recording: int
-
-
-class _File(_Header):
+class _File(msgspec.Struct):
+    hotloop_recording: int  # the format, which always comes first
     launcher: list[AnyEvent]
     processes: list[list[AnyEvent]]
     second_run: list[list[AnyEvent]]
@@ -38,7 +38,8 @@ def save(recording: Recording, folder: Path) -> Path:
     partial = folder / f"{FILE_NAME}.partial"
     partial.write_bytes(gzip.compress(msgspec.json.encode(content), 6))
     path = partial.replace(folder / FILE_NAME)
-    SpoolReader(folder, "*.jsonl").delete()
+    for spool in _spools_in(folder):
+        spool.unlink()
     return path
 
 
@@ -58,37 +59,54 @@ def is_recording(path: Path) -> bool:
 
 def load(path: Path) -> Recording:
     """Open a recording, or a run's folder, even one whose launcher was killed before it could pack it."""
-    if path.is_dir() and not (path / FILE_NAME).exists():
-        recording = _from_spools(path)
-    else:
-        recording = _from_file(path / FILE_NAME if path.is_dir() else path)
-    launches = recording.launcher.all(Launch)
-    if not launches:
+    try:
+        if path.is_dir() and not (path / FILE_NAME).exists():
+            recording = _from_spools(path)
+        else:
+            recording = _from_file(path / FILE_NAME if path.is_dir() else path)
+    except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        detail = str(error)[:200]
+        raise UsageError(f"{path} is cut off, or is not a recording ({detail}). Profile the script again.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Recordings are in {RUNS_FOLDER}/.") from None
+    if not recording.launcher.all(Launch):
         raise UsageError(f"{path} holds no recording. Name a folder in {RUNS_FOLDER}/, or its {FILE_NAME}.")
-    _check_format(launches[0].format, path)
+    _check_format(recording.launch.format, path)
+    if excess := next(limits.excesses(recording), None):
+        raise UsageError(f"{path} holds {excess}, which no recording does. Profile the script again.")
     return recording
 
 
 def _from_spools(folder: Path) -> Recording:
+    _check_size(
+        sum(path.stat().st_size for path in _spools_in(folder) + _spools_in(folder / SECOND_RUN_FOLDER)), folder
+    )
     readers = [SpoolReader(folder, LAUNCHER_FILE), SpoolReader(folder), SpoolReader(folder / SECOND_RUN_FOLDER)]
     for reader in readers:
         reader.read()
     return Recording(next(iter(readers[0].logs), Log()), readers[1].logs, readers[2].logs)
 
 
+def _spools_in(folder: Path) -> list[Path]:
+    return [*folder.glob(LAUNCHER_FILE), *folder.glob(PROCESS_FILES)]
+
+
 def _from_file(path: Path) -> Recording:
-    try:
-        with gzip.open(path) as file:
-            data = file.read(_LARGEST_BYTES + 1)
-        if len(data) > _LARGEST_BYTES:
-            raise UsageError(f"{path} unpacks to over {_LARGEST_BYTES // 10**6} MB, which no recording does.")
-        _check_format(msgspec.json.decode(data, type=_Header).hotloop_recording, path)
-        content = msgspec.json.decode(data, type=_File)
-    except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise UsageError(f"{path} is cut off, or is not a recording ({error}). Profile the script again.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Recordings are in {RUNS_FOLDER}/.") from None
+    with gzip.open(path) as file:
+        opening = _OPENING.match(file.read(100))
+        if opening is None:
+            raise UsageError(f"{path} is cut off, or is not a recording. Name a folder in {RUNS_FOLDER}/.")
+        _check_format(int(opening[1]), path)
+        _check_size(file.seek(limits.LARGEST_BYTES + 1), path)  # which unpacks it, but keeps none of it
+        file.seek(0)
+        content = msgspec.json.decode(file.read(), type=_File)
     return Recording(Log(content.launcher), list(map(Log, content.processes)), list(map(Log, content.second_run)))
+
+
+def _check_size(size: int, path: Path) -> None:
+    if size > limits.LARGEST_BYTES:
+        most = text.size(limits.LARGEST_BYTES)
+        raise UsageError(f"{path} holds over {most}, which no recording does. Profile the script again.")
 
 
 def _check_format(version: int, path: Path) -> None:

@@ -8,13 +8,14 @@ from hotloop.recording.events import AnyEvent
 from hotloop.recording.model import Log
 
 LAUNCHER_FILE = "launcher.jsonl"
+PROCESS_FILES = "process-*.jsonl"
 SECOND_RUN_FOLDER = "second-run"
 
 _decoder = msgspec.json.Decoder(AnyEvent)
 
 
 class SpoolReader:
-    def __init__(self, folder: Path, pattern: str = "process-*.jsonl") -> None:
+    def __init__(self, folder: Path, pattern: str = PROCESS_FILES) -> None:
         self._folder = folder
         self._pattern = pattern
         self._logs: dict[Path, Log] = {}
@@ -40,14 +41,10 @@ class SpoolReader:
             for line in whole.splitlines():
                 try:
                     new.append(_decoder.decode(line))
-                except (msgspec.DecodeError, RecursionError):
+                except (msgspec.DecodeError, UnicodeError, RecursionError):
                     continue  # torn by a full disk
                 log.add(new[-1])
         return new
-
-    def delete(self) -> None:
-        for path in self._folder.glob(self._pattern):
-            path.unlink()
 
 
 class LauncherSpool:

@@ -1,11 +1,12 @@
 """What the reader must know to trust the figures, and what became of the script's files."""
 
-import signal
 from collections.abc import Iterator
 
 from hotloop import text
+from hotloop.analysis.gpu import user_frame
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
+from hotloop.recording.exits import exit_in_words
 from hotloop.report.summary import Summary
 
 _MOST_NAMES = 3
@@ -25,20 +26,36 @@ def notes(summary: Summary) -> list[str]:
     profile = summary.profile
     silenced = [f"{text.plural(summary.findings.silenced, 'finding')} silenced."] if summary.findings.silenced else []
     failed = [f"A rule failed on this script, and was left out: {name}." for name in summary.findings.failed]
-    return [*_ending(profile), *_environment(profile), *_coverage(profile), *silenced, *failed, *_files(summary)]
+    return [
+        *_ending(profile),
+        *_standstill(summary),
+        *_environment(profile),
+        *_coverage(profile),
+        *silenced,
+        *failed,
+        *_files(summary),
+    ]
 
 
 def _ending(profile: Profile) -> Iterator[str]:
     outcome, end = profile.outcome, profile.log.last(events.End)
     if outcome.ended == "crashed":
-        status = outcome.exit_status or 0
-        names = {-number.value: number.name for number in signal.Signals}
-        how = f"was killed by {names[status]}" if status in names else f"exited with status {status}"
-        how = f"crashed with {end.error}" if end and end.error else how
+        how = f"crashed with {end.error}" if end and end.error else exit_in_words(outcome.exit_status or 0)
         yield f"The script {how}. This is what was measured until then."
     elif outcome.ended == "interrupted":
         yield "The run was interrupted. This is what was measured until then."
     yield from filter(None, (_STOPPED.get(outcome.reason), _BASES.get(profile.timeline.basis)))
+
+
+def _standstill(summary: Summary) -> Iterator[str]:
+    """Where a script that made no progress was waiting, if its recorder could still answer."""
+    log = summary.profile.log
+    if summary.profile.outcome.reason in ("wait", "stalled") and log.last(events.End):
+        tick = next((tick for tick in reversed(log.all(events.Tick)) if tick.samples), None)
+        if tick and not (tick.steps or tick.updates):
+            node, _, _ = max(tick.samples, key=lambda sample: sample[2])
+            if frame := user_frame(log.stack(node)):
+                yield f"It was then at {summary.place(frame.file, frame.line)}."
 
 
 def _environment(profile: Profile) -> Iterator[str]:
@@ -72,6 +89,11 @@ def _coverage(profile: Profile) -> Iterator[str]:
         yield f"Training ran in {threads} threads. Their waits for each other count on the lines where they fall."
     if any(tick.sampler == "thread" for tick in profile.span.ticks):
         yield "Lines were sampled from a thread, which is less exact than the usual timer signal."
+    guarded = {event.kind for event in profile.log.all(events.Guarded)}
+    if "plot" in guarded:
+        yield "`plt.show()` would have waited for its window to be closed, so it was skipped."
+    if "tracer" in guarded:
+        yield "A debugger or a coverage tool was tracing the lines, so most rules had nothing to go on."
     if profile.recording.second_run:
         yield "Training ended before hotloop could look closely, so it was run a second time for the detail."
     for failure in [failure for log in profile.recording.processes for failure in log.all(events.Failure)][:1]:

@@ -4,10 +4,10 @@ A magic that only wraps code, such as `%time`, gives way to that code. The other
 of them, which the recorder answers.
 """
 
-import ast
 import re
-import warnings
 from collections.abc import Sequence
+
+from hotloop.source.parsing import parse
 
 _WRAPPERS = ("time", "timeit", "prun", "capture", "hotloop")
 _CELL_MAGIC = re.compile(r"%%(\S+)\s*(.*)")
@@ -57,13 +57,9 @@ def to_python(cell: Sequence[str]) -> list[str]:
 
 def _first_error(lines: list[str]) -> int | None:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse("\n".join(lines))
+        parse("\n".join(lines))
     except SyntaxError as error:
         return min(error.lineno or 1, len(lines)) - 1
-    except (ValueError, RecursionError, MemoryError):
-        pass
     return None
 
 

@@ -6,11 +6,11 @@ import difflib
 import functools
 import json
 import re
-import warnings
 
 import msgspec
 
 from hotloop.source import cells, magics
+from hotloop.source.parsing import tree_of
 
 _FILE = "notebook.ipynb"
 
@@ -138,9 +138,5 @@ def _encoded(lines: list[str], like: bytes) -> bytes:
 
 
 def _meaning(text: str) -> str | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.dump(ast.parse(text))
-    except (SyntaxError, ValueError):
-        return None
+    tree = tree_of(text)
+    return tree and ast.dump(tree)

@@ -1,13 +1,14 @@
 """Parse the user's files into statements that know where they stand and what they read and write."""
 
 import ast
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from hotloop.source import cells, syntax
+from hotloop.source.parsing import tree_of
 
+_DEEPEST_TREE = 200  # each `elif`, and each term of a sum, is a level
 _MUTATORS = {"append", "appendleft", "extend", "add", "insert", "put", "push", "update"}
 
 
@@ -132,13 +133,9 @@ class Program:
         self.scopes: list[Scope] = []
         self._at: dict[tuple[str, int], Statement] = {}
         for file, text in sources.items():
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    tree = ast.parse(text)
-            except (SyntaxError, ValueError, RecursionError):
-                continue  # a newer grammar than ours: its lines are still timed, and go unexplained
-            self._add_scope(file, Scope("<module>", tree, None), _imports(tree))
+            # One in a newer grammar than ours, or nested too deeply, is still timed, and goes unexplained.
+            if (tree := tree_of(text)) and _depth(tree) <= _DEEPEST_TREE:
+                self._add_scope(file, Scope("<module>", tree, None), _imports(tree))
 
     @property
     def statements(self) -> Iterator[Statement]:
@@ -174,6 +171,13 @@ class Program:
 
         self.scopes.append(scope)
         add(next(syntax.blocks_of(scope.node), []), None, None)
+
+
+def _depth(tree: ast.AST) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth, level = depth + 1, [child for node in level for child in ast.iter_child_nodes(node)]
+    return depth
 
 
 def _imports(tree: ast.Module) -> dict[str, str]:

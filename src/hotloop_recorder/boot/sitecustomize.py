@@ -16,9 +16,9 @@ def _start() -> None:
     if "HOTLOOP_RECORDER" not in os.environ:
         return
     # By path, so that nothing else from hotloop's own environment becomes importable.
-    spec = importlib.util.spec_from_file_location("hotloop_recorder", os.path.join(here, os.pardir, "__init__.py"))
-    assert spec and spec.loader
-    spec.submodule_search_locations = [os.path.dirname(here)]
+    package = os.path.join(os.path.dirname(here), "__init__.py")
+    spec = importlib.util.spec_from_file_location("hotloop_recorder", package)
+    assert spec
     sys.modules["hotloop_recorder"] = importlib.util.module_from_spec(spec)
     importlib.import_module("hotloop_recorder.lifetime").start()
 

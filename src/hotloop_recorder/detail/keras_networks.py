@@ -65,8 +65,8 @@ class KerasNetworks:
         if id(model) not in self._models:
             self._models[id(model)] = model
             self._describe(model)
-        while isinstance(inputs, (list, tuple)) and inputs:
-            inputs = inputs[0]
+        while isinstance(inputs, (list, tuple, dict)) and inputs:  # a model's inputs may be given by name
+            inputs = next(iter(inputs.values() if isinstance(inputs, dict) else inputs))
         shape = tuple(int(size or 0) for size in getattr(inputs, "shape", None) or ())
         node = self._recorder.stacks.node(frame)
         dtype = dtype_name(inputs) if hasattr(inputs, "dtype") else ""

@@ -37,6 +37,7 @@ class TorchOperators:
         self._losses: dict[int, list[tuple[Any, Any]]] = {}
         self._mode: Any = None
         self._on_gpu = False
+        self._overridden: dict[str, Any] = {}
         recorder.instruments.closing.append(self._judge_targets)
 
     def open(self) -> bool:
@@ -50,19 +51,24 @@ class TorchOperators:
             "__torch_dispatch__": lambda _mode, operator, _types, args=(), kwargs=None: self._run(
                 operator, args, kwargs
             ),
+            "supports_higher_order_operators": True,  # or `torch.cond` would raise
+            "ignore_compile_internals": classmethod(lambda _cls: True),  # or `torch.compile` would give up for good
             "_should_skip_dynamo": classmethod(lambda _cls: False),
         }
         self._on_gpu = torch.cuda.is_initialized()
         self._mode = type("Watching", (base,), members)()
         self._mode.__enter__()
-        for name in () if self._on_gpu else _HOST_READS:
+        self._overridden = {name: vars(torch.Tensor).get(name) for name in _HOST_READS if not self._on_gpu}
+        for name in self._overridden:
             original = getattr(torch.Tensor, name)
             setattr(torch.Tensor, name, disguise(self._counting_read(name, original), original))
         return True
 
     def pause(self) -> None:
-        for name in () if self._on_gpu else _HOST_READS:
+        for name, scripts_own in self._overridden.items():
             delattr(self._torch.Tensor, name)
+            if scripts_own:
+                setattr(self._torch.Tensor, name, scripts_own)
         self._mode.__exit__(None, None, None)
 
     def mark(self, stretch: str) -> None:
@@ -91,6 +97,8 @@ class TorchOperators:
 
     def _count(self, operator: Any, args: Any, result: Any, seconds: float) -> None:
         torch = self._torch
+        if not hasattr(operator, "_schema"):  # a higher-order one
+            return
         namespace, _, name = operator._schema.name.partition("::")
         if namespace == "profiler":
             return

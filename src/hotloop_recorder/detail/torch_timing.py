@@ -33,7 +33,7 @@ class TorchTiming:
         if self._script_profiler.is_on():
             return False  # starting a second one would silently empty the script's table
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it announces itself on the script's stderr
-        on_gpu = {"use_device": "cuda"} if self._may_trace_gpu and torch.cuda.is_initialized() else {}
+        on_gpu = gpu_option(torch.__version__) if self._may_trace_gpu and torch.cuda.is_initialized() else {}
         try:
             self._profile = torch.autograd.profiler.profile(record_shapes=True, use_kineto=True, **on_gpu)
         except TypeError:
@@ -43,7 +43,7 @@ class TorchTiming:
         return True
 
     def pause(self) -> None:
-        self._profile.use_device = None  # leaving would otherwise synchronise
+        self._profile.use_device = self._profile.use_cuda = None  # leaving would otherwise synchronise
         self._profile.__exit__(None, None, None)
         self._finished.append(self._profile.kineto_results)
 
@@ -58,6 +58,12 @@ class TorchTiming:
                 tally.add(key, *amounts)
                 tally.mark(self._marks[min(bisect.bisect(ends, start), len(ends) - 1)][1])
         return {stretch: {"timings": rows} for stretch, rows in tally.tables(*_COLUMNS)}
+
+
+def gpu_option(version: str) -> dict[str, Any]:
+    """Before torch 2.4, `use_device` is for other accelerators alone."""
+    major, minor = map(int, version.split(".")[:2])
+    return {"use_device": "cuda"} if (major, minor) >= (2, 4) else {"use_cuda": True}
 
 
 class ScriptProfiler:

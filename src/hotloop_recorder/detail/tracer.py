@@ -33,7 +33,8 @@ class Tracer:
         self._on = False
 
     def open(self) -> bool:
-        if sys.gettrace() is not None:
+        if sys.gettrace() is not None and self._recorder.settings.full:  # a shortened run is about to end anyway
+            self._recorder.write("guarded", kind="tracer", text="sys.settrace")
             return False  # a debugger or a coverage tool is there
         self._on = True
         frame: FrameType | None = sys._getframe()

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hotloop_recorder.guard import audit, commands, filesystem, libraries, modules, tensorflow_io, trackers
+from hotloop_recorder.guard import audit, commands, filesystem, libraries, modules, tensorflow_io, trackers, windows
 from hotloop_recorder.guard.exempt import Exemptions
 from hotloop_recorder.guard.journal import Journal
 from hotloop_recorder.guard.layout import Layout
@@ -39,6 +39,7 @@ def install(
     view = View(layout, journal, exemptions)
     overlay = Overlay(view, notify)
 
+    windows.install()
     filesystem.install(overlay)
     modules.install(view)
     libraries.install(overlay)

@@ -36,7 +36,7 @@ def install(overlay: Overlay) -> None:
         ("mkdir mkfifo mknod", calls.make),
         ("unlink remove", calls.unlink),
         ("rmdir", calls.rmdir),
-        ("open", calls.open_descriptor),
+        ("open", lambda _, *args, **options: calls.open_descriptor(real.open_and_note, *args, **options)),
     ]
     replacements: dict[Function, Function] = {}
     for names, handler in handlers:

@@ -11,11 +11,15 @@ from os import chmod, getcwd, link, listdir, lstat, mkdir, open, readlink, renam
 from os import stat as status
 from os import unlink as unlink
 from os import utime as utime
+from typing import Any
 
 __all__ = ["getcwd", "link", "listdir", "mkdir", "open", "readlink", "replace", "rmdir", "scandir", "status"]
 
 BINARY = getattr(os, "O_BINARY", 0)
 MAX_LINKS = 40
+
+_HAS_PROC = os.access("/proc/self/fd", os.F_OK)
+_opened: dict[int, str] = {}
 
 
 def error(code: int, path: object) -> OSError:
@@ -55,12 +59,26 @@ def resolve(path: str, *, follow: bool = True, links: int = 0) -> str:
 
 
 def path_of(descriptor: int) -> str:
-    os.fstat(descriptor)  # a bad descriptor must fail as one
+    info = os.fstat(descriptor)  # a bad descriptor must fail as one
     if sys.platform == "darwin":
         import fcntl
 
         return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
-    return readlink(f"/proc/self/fd/{descriptor}")
+    if _HAS_PROC:
+        return readlink(f"/proc/self/fd/{descriptor}")
+    path = _opened.get(descriptor)
+    if path and os.path.samestat(info, status(path)):
+        return path
+    raise OSError(errno.ENOTSUP, "hotloop cannot tell which file this descriptor stands for (--full needs no guard)")
+
+
+def open_and_note(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+    """`os.open`. Where the system cannot name a descriptor's file, we keep its name for `path_of`."""
+    descriptor = open(path, flags, mode, dir_fd=dir_fd)
+    if not _HAS_PROC and sys.platform != "darwin":
+        with contextlib.suppress(OSError):
+            _opened[descriptor] = resolve(os.path.join("" if dir_fd is None else path_of(dir_fd), os.fsdecode(path)))
+    return descriptor
 
 
 def make_folders(path: str) -> None:

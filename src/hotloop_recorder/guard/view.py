@@ -150,7 +150,7 @@ class View:
         return entry
 
     def _root(self, path: str) -> Entry:
-        path = os.sep if os.name == "posix" else path
+        path = os.sep if os.name == "posix" else os.path.normpath(path)  # `C:/` is `C:\`
         return Entry(path, self.layout.output_for(path), path, path, stat.S_IFDIR, False)
 
 

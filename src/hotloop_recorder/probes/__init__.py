@@ -20,7 +20,15 @@ _ENVIRONMENT_PROBES = {
     "stable_baselines3.common.vec_env.base_vec_env": "stable_baselines",
     "hotloop.train.assembly": "trainers",
 }
-_LEARNER_PROBES = {"torch": "torch", "keras": "keras", "tf_keras": "keras", "tensorflow": "tensorflow", "jax": "jax"}
+_LEARNER_PROBES = {
+    "torch": "torch",
+    "keras": "keras",
+    "tf_keras": "keras",
+    "tensorflow": "tensorflow",
+    "jax": "jax",
+    "torch._dynamo.trace_rules": "dynamo",
+    "torch._dynamo.skipfiles": "dynamo",
+}
 
 
 def install(recorder: Recorder) -> Environments:
