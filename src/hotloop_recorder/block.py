@@ -9,7 +9,7 @@ from types import FrameType
 
 from hotloop_recorder import imports, probes
 from hotloop_recorder.pacer import BEAT_SECONDS, Pacer
-from hotloop_recorder.patching import Journal
+from hotloop_recorder.patching import Patches
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.settings import Settings
 
@@ -20,7 +20,7 @@ class Block:
     def __init__(self, settings: Settings, floor: FrameType | None, on_beat: Callable[[], None]) -> None:
         """Stacks begin above the frame `floor`."""
         Block.current = self
-        self._journal = Journal()
+        self._patches = Patches()
         self._recorder = Recorder(settings)
         self._recorder.stacks.floor = floor
         self._pacer = Pacer(self._recorder, is_root=True)
@@ -64,7 +64,7 @@ class Block:
         recorder.spool.close()
         self._pacer.forget()
         imports.stop_waiting()
-        self._journal.undo()
+        self._patches.undo()
 
 
 def _leave_in_child() -> None:

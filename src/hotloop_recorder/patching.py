@@ -24,20 +24,20 @@ def replace(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None
 
 
 def assign(owner: Any, name: str, value: Any) -> None:
-    """`setattr`, which an open journal can undo."""
+    """`setattr`, which `Patches` can undo."""
     before = vars(owner).get(name, _INHERITED)
     setattr(owner, name, value)
-    if journal := Journal.current:
-        journal.before.setdefault((owner, name), before)
-        journal.assigned[id(value)] = value
+    if patches := Patches.current:
+        patches.before.setdefault((owner, name), before)
+        patches.assigned[id(value)] = value
 
 
 def disguise(wrapper: Function, original: Function) -> Function:
     """Give the wrapper the original's name, so that it pickles and prints the same."""
     functools.update_wrapper(wrapper, original)
     setattr(wrapper, _MARK, None)
-    if journal := Journal.current:
-        journal.wrappers[id(wrapper)] = wrapper
+    if patches := Patches.current:
+        patches.wrappers[id(wrapper)] = wrapper
     return wrapper
 
 
@@ -51,19 +51,19 @@ def hide_frame(error: BaseException) -> None:
         error.__traceback__ = error.__traceback__.tb_next
 
 
-class Journal:
+class Patches:
     """The patches made since it was opened, for a recorder that ends before its process does."""
 
-    current: Journal | None = None
+    current: Patches | None = None
 
     def __init__(self) -> None:
         self.before: dict[tuple[Any, str], Any] = {}
         self.assigned: dict[int, Any] = {}
         self.wrappers: dict[int, Any] = {}
-        Journal.current = self
+        Patches.current = self
 
     def undo(self) -> None:
-        Journal.current = None
+        Patches.current = None
         for (owner, name), before in self.before.items():
             now = id(vars(owner).get(name))
             if now not in self.assigned and now not in self.wrappers:

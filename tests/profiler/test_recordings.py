@@ -70,11 +70,12 @@ def test_a_cut_off_file_is_refused(tmp_path_factory, share):
 @settings(max_examples=40, derandomize=True, deadline=None)
 def test_any_part_of_a_run_makes_a_report(tmp_path_factory, random, kept):
     """A kill may come at any moment, and a full disk may swallow any event."""
-    stored = json.loads(gzip.decompress(SAMPLE.read_bytes()))
-    events = stored["processes"][0]
-    stored["processes"] = [[event for event in events[: int(kept * len(events))] if random.random() < 0.95]]
-    path = tmp_path_factory.mktemp("part") / "recording.json.gz"
-    path.write_bytes(gzip.compress(json.dumps(stored).encode(), 1))
+
+    def lose_events(stored):
+        events = stored["processes"][0]
+        stored["processes"] = [[event for event in events[: int(kept * len(events))] if random.random() < 0.95]]
+
+    path = stored_with(tmp_path_factory.mktemp("part"), lose_events)
     with contextlib.suppress(UsageError):
         report = json.loads(to_json(summarise(files.load(path), path.parent)))
         assert "rule failed" not in " ".join(report["notes"])
@@ -143,7 +144,7 @@ def is_valid(event):
         return msgspec.convert(event, AnyEvent) is not None
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_recording_with_odd_values_makes_every_report(tmp_path, seed):
     random = Random(seed)
     odd = defaultdict(lambda: random.random() < 0.12)

@@ -3,11 +3,12 @@
 import contextlib
 import math
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from hotloop.cli import reporting, running
+from hotloop.cli import outputs, reporting, running
 from hotloop.errors import UsageError
 
 _SIDE = 'A script, a notebook or a recording. Put arguments in quotes with it: "train.py --seed 1".'
@@ -32,7 +33,8 @@ def compare(
 ) -> None:
     """Find out why one program is slower than another."""
     from hotloop.compare import rounds as runner
-    from hotloop.launch.job import Job, find_python
+    from hotloop.launch.interpreter import find_python
+    from hotloop.launch.job import Job
     from hotloop.report import compare_words
     from hotloop.report.compare_json import to_json
     from hotloop.report.compare_terminal import print_comparison
@@ -46,17 +48,15 @@ def compare(
     pythons = [find_python(named) for named in python or ()] or [find_python(None)]
     if len(pythons) > 2:
         raise UsageError("Give --python once for both sides, or twice: for A, and then for B.")
-    first, second = (
-        runner.entry_for(name, Job("", (), False, interpreter, seconds, wait, False, allow_shell, step))
-        for name, interpreter in ((a, pythons[0]), (b, pythons[-1]))
-    )
+    settings = Job("", seconds=seconds, wait=wait, allow_shell=allow_shell, step_function=step)
+    first = runner.entry_for(a, replace(settings, python=pythons[0]))
+    second = runner.entry_for(b, replace(settings, python=pythons[-1]))
     threshold = 1 + (fail_if_slower or 0) / 100
     with contextlib.closing(FixProgress()) as progress:
         comparison = runner.compare(first, second, progress, rounds, threshold)
 
     print_comparison(comparison, standard_output(), top)
-    if json_path is not None:
-        running.write_json(json_path, to_json(comparison))
+    outputs.write_result(json_path, to_json(comparison))
     if fail_if_slower is not None:
         failed = comparison.ratio.value > threshold and comparison.ratio.differs_from(1)
         print(compare_words.gate(comparison, threshold, failed), file=sys.stderr)

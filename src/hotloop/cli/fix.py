@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hotloop.cli import reporting, running
+from hotloop.cli import outputs, reporting, running
 from hotloop.errors import HotloopError, UsageError
 from hotloop.text import printable
 
@@ -44,7 +44,8 @@ def fix(
 ) -> None:
     """Rewrite a slow script, prove that it makes the same updates, and measure the gain."""
     from hotloop.fix import saving
-    from hotloop.launch.job import Job, find_python
+    from hotloop.launch.interpreter import find_python
+    from hotloop.launch.job import Job
 
     began = time.monotonic()
     running.check_seconds(seconds=seconds, wait=wait, learning_seconds=learning_seconds)
@@ -52,7 +53,16 @@ def fix(
         raise UsageError("--write and --output do not go together. Choose one.")
     ignored = reporting.checked_rules(ignore)
     reporting.check_json_path(json_path)
-    job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, False, allow_shell, step)
+    job = Job(
+        script,
+        tuple(arguments or ()),
+        module,
+        find_python(python),
+        seconds,
+        wait,
+        allow_shell=allow_shell,
+        step_function=step,
+    )
     job.check()
     if output:
         saving.check_output(output, Path(script))
@@ -115,7 +125,6 @@ def _finish(
         if diff and not written:
             by_hand = f", or now: patch -p1 --binary < {shlex.quote(str(patch))}" if patch else "."
             print(f"No file was changed. To apply the fixes, run again with --write{by_hand}")
-        if json_path is not None:
-            running.write_json(json_path, to_json(result, script, diff, written, time.monotonic() - began))
+        outputs.write_result(json_path, to_json(result, script, diff, written, time.monotonic() - began))
     if result.interrupted:
         raise typer.Exit(1)

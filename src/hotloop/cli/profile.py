@@ -34,7 +34,8 @@ def profile(
     everything: reporting.AllOption = False,
 ) -> None:
     """Find out where an unmodified script spends its time, and why."""
-    from hotloop.launch.job import Job, find_python
+    from hotloop.launch.interpreter import find_python
+    from hotloop.launch.job import Job
     from hotloop.launch.record import record
     from hotloop.recording.events import Outcome
     from hotloop.report.live import LiveProgress

@@ -1,6 +1,5 @@
-"""What the commands that run a script share."""
+"""The arguments of the commands that run a script."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,10 +28,3 @@ def check_seconds(**options: float) -> None:
     for name, value in options.items():
         if not 0 < value <= 1e8:
             raise UsageError(f"--{name.replace('_', '-')} must be a positive number of seconds, not {value:g}.")
-
-
-def write_json(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Check the folder's free space.") from None

@@ -17,7 +17,7 @@ from hotloop.errors import HotloopError, UsageError
 from hotloop.interactive import kernel
 from hotloop.interactive.setup import locate_setup
 from hotloop.launch import folders, gpu
-from hotloop.launch.job import Job
+from hotloop.launch.job import Job, check_step
 from hotloop.recording import files
 from hotloop.recording.events import Ending, MatrixRate, Outcome, Usage
 from hotloop.recording.model import Recording, lead_of
@@ -50,7 +50,7 @@ class Run:
     """A profiled block. After the block, `str(run)` is its report, and Jupyter shows it as a page."""
 
     def __init__(self, step: str | None, ignore: Iterable[str], show: bool) -> None:
-        Job("", step_function=step).check_step()
+        check_step(step)
         self._step = step
         self._ignored = [rule_named(name).name for name in ignore]
         self._show = show

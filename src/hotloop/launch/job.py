@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from hotloop.text import size
 
 _OLDEST_PYTHON = (3, 9)
 _LARGEST_NOTEBOOK_BYTES = 1_000_000_000
-_TOOL_ENVIRONMENT_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
 _STEP_FUNCTION = re.compile(r"([\w.]+:)?\w+(\.\w+)?")
 
 # Run by the script's own interpreter, whose grammar and installed packages may differ from ours.
@@ -68,12 +66,8 @@ class Job:
     def project_folders(self) -> list[Path]:
         return [Path.cwd(), *([] if self.is_module else [Path(self.script).resolve().parent])]
 
-    def check_step(self) -> None:
-        if self.step_function and not _STEP_FUNCTION.fullmatch(self.step_function):
-            raise UsageError(f"--step takes FUNCTION, CLASS.METHOD or MODULE:CLASS.METHOD, not {self.step_function}.")
-
     def check(self) -> None:
-        self.check_step()
+        check_step(self.step_function)
         kind = "module" if self.is_module else self._kind_of_path()
         text = notebook_text(self.script) if kind == "notebook" else ""
         try:
@@ -103,6 +97,11 @@ class Job:
         return "notebook" if self.is_notebook else "file"
 
 
+def check_step(name: str | None) -> None:
+    if name and not _STEP_FUNCTION.fullmatch(name):
+        raise UsageError(f"--step takes FUNCTION, CLASS.METHOD or MODULE:CLASS.METHOD, not {name}.")
+
+
 def notebook_text(path: str) -> str:
     try:
         if os.path.getsize(path) > _LARGEST_NOTEBOOK_BYTES:
@@ -116,25 +115,3 @@ def recorder_folder() -> Path:
     spec = importlib.util.find_spec("hotloop_recorder")
     assert spec and spec.origin
     return Path(spec.origin).parent
-
-
-def find_python(named: str | None) -> str:
-    """The interpreter that was named, or else the one that `python` means to the user."""
-    if named:
-        found = _interpreter_in(named) if Path(named).is_dir() else shutil.which(named)
-        if found is None:
-            raise UsageError(
-                f"There is no Python at {named}. Give --python an interpreter, or an environment's folder."
-            )
-        return os.path.abspath(found)
-    conda = os.environ.get("CONDA_PREFIX") if os.environ.get("CONDA_DEFAULT_ENV") != "base" else None
-    active = os.environ.get("VIRTUAL_ENV") or conda
-    if active and (found := _interpreter_in(active)):
-        return found
-    if any(Path(sys.prefix, marker).exists() for marker in _TOOL_ENVIRONMENT_MARKERS):
-        return shutil.which("python") or shutil.which("python3") or sys.executable
-    return sys.executable
-
-
-def _interpreter_in(folder: str) -> str | None:
-    return shutil.which("python", path=os.pathsep.join(os.path.join(folder, part) for part in ("bin", "Scripts", "")))

@@ -15,8 +15,8 @@ from hotloop_recorder.guard.standins import hide_guard_frames, substitute
 from hotloop_recorder.guard.trackers import OFFLINE
 from hotloop_recorder.imports import when_imported
 from hotloop_recorder.patching import Function, replace
+from hotloop_recorder.settings import VARIABLE
 
-_SETTINGS = "HOTLOOP_RECORDER"
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "boot")
 _PLAIN_SHELL = {"shell": True, "executable": None, "env": None, "cwd": None}
 
@@ -47,7 +47,7 @@ class _Children:
         self._paths = paths
         self._allow_shell = allow_shell
         self._is_user_file = is_user_file
-        self._settings = os.environ.get(_SETTINGS)
+        self._settings = os.environ.get(VARIABLE)
         self._skipped: set[str] = set()
 
     def system(self, original: Function, /, command: Any) -> Any:
@@ -184,7 +184,7 @@ class _Children:
         if self._settings is None:
             return {}
         others = [folder for folder in python_path.split(os.pathsep) if python_path and folder != _BOOT]
-        return {_SETTINGS: self._settings, "PYTHONPATH": os.pathsep.join([_BOOT, *others])}
+        return {VARIABLE: self._settings, "PYTHONPATH": os.pathsep.join([_BOOT, *others])}
 
 
 def _callers() -> list[Any]:
