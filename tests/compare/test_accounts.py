@@ -67,6 +67,14 @@ def test_larger_batches_explain_their_part_whichever_side_has_them(rows, share):
     assert reverse["verdict"].startswith("A takes") and reverse["ratio"] == pytest.approx(1 / forward["ratio"])
 
 
+def test_networks_are_not_counted_from_part_of_a_cycle():
+    cut = sample()
+    for window in cut.processes[0].all(Window):
+        window.lines = [] if window.stretch == "update-step" else window.lines
+    found = report(sample(), cut)
+    assert found["a"]["work"]["parameters"] > 0 and found["b"]["work"]["parameters"] is None
+
+
 def test_runs_of_one_script_seldom_differ_and_a_slower_one_does():
     generator = random.Random(0)
 

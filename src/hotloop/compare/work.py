@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hotloop.analysis.limit import needed_flops
 from hotloop.analysis.profile import Profile
+from hotloop.recording.events import Window
 
 _SAME = 1.05  # counts from a short window are no more exact than this
 _LEARNING = ("updates", "samples", "flops")
@@ -59,16 +60,24 @@ def work_of(profile: Profile, units: float) -> Work:
     learning = [network for network in sizes if network in rows or detail.networks[network].layers not in twins]
     parameters = sum(sizes[network] for network in learning)
     acting = sum(call.calls * call.rows * sizes[call.network] for call in calls if profile.phase_of(call) == "act")
+    flops = needed_flops(profile) / units
+    complete = _saw_whole_cycle(profile)  # otherwise a network may have been missed
     return Work(
         environment=environment.name if environment else None,
         observation_size=math.prod(environment.observation_shape) if environment else None,
         updates=updates / units if updates or detail.runs else None,
         batch_size=batch_size,
-        parameters=parameters or None,
-        flops=needed_flops(profile) / units or None,
+        parameters=parameters if parameters and complete else None,
+        flops=flops if flops and complete else None,
         weights_updated=updates * parameters / len(learning) / units if learning else None,
-        acting=acting / units if calls else None,
+        acting=acting / units if calls and complete else None,
     )
+
+
+def _saw_whole_cycle(profile: Profile) -> bool:
+    """The detail windows give up on a very long cycle, and may then have seen only its learning."""
+    seen = {window.stretch for window in profile.detail.log.all(Window) if window.lines}
+    return all(kind in seen for kind, count in profile.span.stretches().items() if count > profile.span.steps / 2)
 
 
 def extra_work(phase: str, lighter: Work, heavier: Work, seconds: float, more_seconds: float) -> float:
