@@ -177,6 +177,7 @@ def addresses_used(processes):
     return {address.removeprefix("::ffff:") for address in found}
 
 
+@pytest.mark.timeout(900)  # a dozen processes start, on what may be a busy machine
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters are for Linux")
 def test_a_cluster_that_loses_a_node_gives_the_local_results(local, tmp_path):
     prepare(tmp_path)

@@ -25,5 +25,5 @@ def _record(event: Event) -> bytes:
 
 
 def _with_checksum(content: bytes) -> bytes:
-    checksum = google_crc32c.value(content)  # type: ignore[no-untyped-call]
+    checksum = google_crc32c.value(content)
     return content + struct.pack("<I", ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -88,7 +88,8 @@ def band_of(runs: Sequence[Run], axis: str, metric: str, *, as_interval: bool) -
     for run in runs:
         points = [(row[axis], row[metric]) for row in run.rows if math.isfinite(row.get(metric, math.nan))]
         if points:
-            curves.append((*np.array(sorted(points), float).T, run.is_finished))
+            xs, ys = np.array(sorted(points), float).T
+            curves.append((xs, ys, run.is_finished))
     if not curves:
         return None
     x = np.unique(np.concatenate([xs for xs, _, _ in curves]))

@@ -69,7 +69,8 @@ def _check_actions(header: PolicyHeader, game: Game, env: str) -> None:
         trained = f"{header.agents} agents"
     else:
         own = spaces.Discrete(header.widths[-1], start=header.first_action)
-        fits, trained = isinstance(actions, spaces.Discrete) and (actions.n, actions.start) == (own.n, own.start), own
+        fits = isinstance(actions, spaces.Discrete) and (actions.n, actions.start) == (own.n, own.start)
+        trained = str(own)
     if not fits:
         raise UsageError(
             f"The policy chooses actions for {trained}, and {env} takes {actions}. "

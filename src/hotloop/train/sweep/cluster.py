@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,12 +15,11 @@ import msgspec
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-import hotloop
 from hotloop.errors import HotloopError, UsageError
 from hotloop.train.run_folder import CHECKPOINT_FILE, PREVIOUS_CHECKPOINT_FILE, RESULT_FILE, replacing
 from hotloop.train.settings_file import format_value
 from hotloop.train.sweep.local import SECONDS_BETWEEN_LOOKS, Control
-from hotloop.train.sweep.node import CHUNK_BYTES, Node, mirrored_files
+from hotloop.train.sweep.node import CHUNK_BYTES, Node, installed_version, mirrored_files
 from hotloop.train.sweep.plan import Trial
 
 _FRUITLESS_TRIES = 3
@@ -89,8 +89,8 @@ class _Visit:
         try:
             version, scratch = self._answer(self._node.introduce.remote(), unless=self._control.stop)
             try:
-                if version != hotloop.__version__:
-                    raise HotloopError(f"Its node has hotloop {version}. Install {hotloop.__version__} on every node.")
+                if version != installed_version():
+                    raise HotloopError(f"Its node has hotloop {version}. Install {installed_version()} on every node.")
                 failure = self._train()
             finally:
                 ray.wait([self._node.close.remote()], timeout=_SECONDS_TO_ANSWER)
@@ -106,9 +106,9 @@ class _Visit:
                     self._call("append", path.name, chunk)
         self._call("start", format_value(self._trial.values), self._trial.settings.threads)
         start = copied = time.monotonic()
-        failure: str | None
         while True:
-            has_ended, failure = self._call("wait", self._control.stop.is_set())
+            state: tuple[bool, str | None] = self._call("wait", self._control.stop.is_set())
+            has_ended, failure = state
             if has_ended or time.monotonic() - copied > min((copied - start) / 10, _LONGEST_COPY_INTERVAL):
                 self._copy_here()
                 copied = time.monotonic()
@@ -136,7 +136,7 @@ class _Visit:
         return self._answer(getattr(self._node, method).remote(*arguments), unless=self._control.abandon)
 
     @staticmethod
-    def _answer(promise: Any, unless: Any) -> Any:
+    def _answer(promise: Any, unless: threading.Event) -> Any:
         while not unless.is_set():
             if ray.wait([promise], timeout=SECONDS_BETWEEN_LOOKS)[0]:
                 return ray.get(promise)

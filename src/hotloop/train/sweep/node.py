@@ -4,10 +4,10 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import BinaryIO
 
-import hotloop
 from hotloop.train import run_folder
 from hotloop.train.sweep.local import OUTPUT_FILE, TrialProcess
 
@@ -23,6 +23,12 @@ def mirrored_files(folder: Path) -> list[Path]:
     return [path for pattern in _MIRRORED for path in folder.glob(pattern)]
 
 
+def installed_version() -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version("hotloop")
+    return "from source"
+
+
 class Node:
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="hotloop-trial-"))
@@ -31,7 +37,7 @@ class Node:
         self._open: dict[str, BinaryIO] = {}
 
     def introduce(self) -> tuple[str, str]:
-        return hotloop.__version__, str(self._folder)
+        return installed_version(), str(self._folder)
 
     def append(self, name: str, chunk: bytes) -> None:
         with open(self._folder / name, "ab") as file:
