@@ -142,7 +142,7 @@ def test_through_pipx_the_script_runs_in_the_python_on_path(tmp_path, project, w
 
 def test_the_recorder_on_python_3_9_with_old_gym(tmp_path, project, wheel):
     run(tmp_path, *interpreter("3.9"), "-m", "venv", "old")  # with its own pip, since ours may be too new for it
-    run(tmp_path, tmp_path / "old" / BIN / "pip", "install", "--no-compile", "gym==0.23.0", "numpy<1.24")
+    run(tmp_path, tmp_path / "old" / BIN / "pip", "install", "--no-compile", "gym==0.23.0", "numpy<1.24", "pygame")
     programs = environment(tmp_path / "env", "3.11", wheel)
     profile_and_fix(project, programs / "hotloop", "--python", tmp_path / "old", script=OLD_GYM_AGENT)
 
