@@ -166,7 +166,8 @@ def test_the_lowest_versions_profile_and_fix(project, oldest):
     [
         "cartpole-dqn --steps 1500",
         "lunar-ppo --steps 64 --set learner=torch --set n_steps=32 --set n_envs=2",
-        "breakout-dqn --steps 128 --set learning_starts=64 --set buffer_size=1000 --set env_kwargs.max_num_frames_per_episode=200",
+        "breakout-dqn --steps 128 --set learning_starts=64 --set buffer_size=1000 "
+        "--set env_kwargs.max_num_frames_per_episode=200",
     ],
 )
 def test_the_lowest_versions_train(project, oldest, arguments):

@@ -28,7 +28,7 @@ def compare(
     ] = None,
     step: running.StepOption = None,
     allow_shell: running.AllowShellOption = False,
-    json_path: reporting.JsonOption = None,
+    json_path: outputs.JsonOption = None,
     top: reporting.TopOption = None,
 ) -> None:
     """Find out why one program is slower than another."""
@@ -42,7 +42,7 @@ def compare(
     from hotloop.report.layout import standard_output
 
     running.check_seconds(seconds=seconds, wait=wait)
-    reporting.check_json_path(json_path)
+    outputs.check_path(json_path)
     if fail_if_slower is not None and not 0 <= fail_if_slower < math.inf:
         raise UsageError(f"--fail-if-slower takes a percentage of 0 or more, not {fail_if_slower:g}.")
     pythons = [find_python(named) for named in python or ()] or [find_python(None)]

@@ -1,7 +1,6 @@
 """`hotloop eval`: measure a saved policy's return."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -19,12 +18,12 @@ def eval(
     env: policies.EnvOption = None,
     network: policies.NetworkOption = None,
     assignments: policies.SetOption = None,
-    json_path: Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
+    json_path: outputs.JsonOption = None,
 ) -> None:
     """Measure a trained policy's mean return, with a confidence interval."""
     from hotloop.train.packages import TRAINING_PACKAGES, require
 
-    outputs.check_result_path(json_path)
+    outputs.check_path(json_path)
     require(TRAINING_PACKAGES, purpose="Playing a policy")
     from threadpoolctl import threadpool_limits
 

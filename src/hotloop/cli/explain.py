@@ -9,15 +9,15 @@ def explain(
     rule: Annotated[str | None, typer.Argument(metavar="[RULE]", help="Default: list the rules.")] = None,
 ) -> None:
     """Explain a rule: what it finds, why that matters, and how to mend it."""
-    from rich.console import Console
     from rich.markdown import Markdown
     from rich.table import Table
     from rich.text import Text
 
     from hotloop.report import manual
+    from hotloop.report.layout import standard_output
     from hotloop.rules import all_rules, rule_named
 
-    console = Console(highlight=False)
+    console = standard_output()
     if rule is not None:
         console.print(Markdown(manual.page(rule_named(rule)), code_theme="ansi_dark"))
         return

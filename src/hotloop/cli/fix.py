@@ -39,7 +39,7 @@ def fix(
     python: running.PythonOption = None,
     step: running.StepOption = None,
     allow_shell: running.AllowShellOption = False,
-    json_path: reporting.JsonOption = None,
+    json_path: outputs.JsonOption = None,
     ignore: reporting.IgnoreOption = None,
 ) -> None:
     """Rewrite a slow script, prove that it makes the same updates, and measure the gain."""
@@ -52,7 +52,7 @@ def fix(
     if write and output:
         raise UsageError("--write and --output do not go together. Choose one.")
     ignored = reporting.checked_rules(ignore)
-    reporting.check_json_path(json_path)
+    outputs.check_path(json_path)
     job = Job(
         script,
         tuple(arguments or ()),

@@ -1,11 +1,28 @@
-"""The files that the commands around training write."""
+"""The files that options name. A bad path is refused before the run, rather than after it."""
 
+import os
 from pathlib import Path
+from typing import Annotated
 
-from hotloop.cli.reporting import check_path
+import typer
+
 from hotloop.errors import HotloopError, UsageError
 
-_KEPT_FILES = (".safetensors", ".npz", ".toml", ".csv", "result.json")
+_USERS_FILES = (".py", ".ipynb", ".json.gz", ".safetensors", ".npz", ".pt", ".pth", ".keras", ".h5", ".toml", ".csv")
+
+JsonOption = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON too.")]
+
+
+def check_path(path: Path | None, option: str = "--json", example: str = "out.json") -> None:
+    """A slip of the tab key must not cost the user a script, a recording or a trained agent."""
+    if path is None:
+        return
+    target = path if os.path.exists(path) else path.parent
+    if os.path.isdir(path) or not os.path.isdir(path.parent) or not os.access(target, os.W_OK):
+        raise UsageError(f"Cannot write {path}. Give {option} a file in a folder that exists and is writable.")
+    is_a_runs_result = path.name == "result.json" and path.with_name("policy.safetensors").exists()
+    if os.path.exists(path) and (path.name.endswith(_USERS_FILES) or is_a_runs_result):
+        raise UsageError(f"{option} would overwrite {path}. Give it a file name of its own, such as {example}.")
 
 
 def check_picture_path(path: Path, suffixes: tuple[str, ...]) -> None:
@@ -14,18 +31,9 @@ def check_picture_path(path: Path, suffixes: tuple[str, ...]) -> None:
     check_path(path, "--output", f"out{suffixes[0]}")
 
 
-def check_result_path(path: Path | None) -> None:
-    """A slip of the tab key must not cost a run its policy."""
-    check_path(path, "--json", "out.json")
-    if path is None or not path.exists() or not path.name.endswith(_KEPT_FILES):
-        return
-    if path.suffix != ".json" or path.with_name("settings.toml").exists():
-        raise UsageError(f"--json would overwrite {path}. Give it a file name of its own, such as out.json.")
-
-
-def write_result(path: Path | None, content: bytes) -> None:
+def write_result(path: Path | None, content: bytes, way_out: str = "Give --json another file.") -> None:
     try:
         if path is not None:
             path.write_bytes(content)
     except OSError as error:
-        raise HotloopError(f"Cannot write {path}: {error.strerror}. Give --json another file.") from None
+        raise HotloopError(f"Cannot write {path}: {error.strerror}. {way_out}") from None

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import reporting, running
+from hotloop.cli import outputs, reporting, running
 from hotloop.text import printable
 
 CONTEXT = running.CONTEXT
@@ -24,7 +24,7 @@ def profile(
     step: running.StepOption = None,
     allow_shell: running.AllowShellOption = False,
     show_output: Annotated[bool, typer.Option("--show-output", help="Show all that the script prints.")] = False,
-    json_path: reporting.JsonOption = None,
+    json_path: outputs.JsonOption = None,
     html_path: reporting.HtmlOption = None,
     markdown_path: reporting.MarkdownOption = None,
     trace_path: reporting.TraceOption = None,
@@ -42,7 +42,7 @@ def profile(
 
     running.check_seconds(seconds=seconds, wait=wait)
     ignored = reporting.checked_rules(ignore)
-    outputs = reporting.Outputs(json_path, html_path, markdown_path, trace_path)
+    forms = reporting.Forms(json_path, html_path, markdown_path, trace_path)
     job = Job(script, tuple(arguments or ()), module, find_python(python), seconds, wait, full, allow_shell, step)
 
     with contextlib.closing(LiveProgress(math.inf if full else seconds, redraw=not full)) as progress:
@@ -50,6 +50,6 @@ def profile(
     outcome = recording.launcher.all(Outcome)[-1]
     if outcome.error_output:
         print(printable(outcome.error_output), file=sys.stderr)
-    reporting.show(recording, folder, ignored, outputs, sort, top, everything)
+    reporting.show(recording, folder, ignored, forms, sort, top, everything)
     if outcome.ended == "crashed":
         raise typer.Exit(1)

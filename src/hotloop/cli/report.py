@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import reporting
+from hotloop.cli import outputs, reporting
 
 
 def report(
     recording: Annotated[
         Path | None, typer.Argument(metavar="[RECORDING]", help="A run's folder or file. Default: the latest here.")
     ] = None,
-    json_path: reporting.JsonOption = None,
+    json_path: outputs.JsonOption = None,
     html_path: reporting.HtmlOption = None,
     markdown_path: reporting.MarkdownOption = None,
     trace_path: reporting.TraceOption = None,
@@ -25,6 +25,6 @@ def report(
     from hotloop.recording import files
 
     ignored = reporting.checked_rules(ignore)
-    outputs = reporting.Outputs(json_path, html_path, markdown_path, trace_path)
+    forms = reporting.Forms(json_path, html_path, markdown_path, trace_path)
     path = (recording or files.latest_run(Path.cwd())).absolute()
-    reporting.show(files.load(path), path if path.is_dir() else path.parent, ignored, outputs, sort, top, everything)
+    reporting.show(files.load(path), path if path.is_dir() else path.parent, ignored, forms, sort, top, everything)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hotloop.cli import outputs
 from hotloop.errors import UsageError
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ class Sort(str, Enum):
     calls = "calls"
 
 
-JsonOption = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON too.")]
 HtmlOption = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write the report as a web page too.")]
 MarkdownOption = Annotated[
     Path | None, typer.Option("--markdown", metavar="FILE", help="Write Markdown for a forum or a pull request.")
@@ -44,22 +44,8 @@ def checked_rules(names: list[str] | None) -> list[str]:
     return [rule_named(name.strip()).name for given in names or () for name in given.split(",")]
 
 
-def check_json_path(path: Path | None) -> None:
-    check_path(path, "--json", "report.json")
-
-
-def check_path(path: Path | None, option: str, example: str) -> None:
-    """Refuse a bad path before the run, rather than after it."""
-    if path is None:
-        return
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"Cannot write {path}. Give {option} a file in a folder that exists and is writable.")
-    if path.name.endswith((".py", ".ipynb", ".json.gz")) and path.exists():
-        raise UsageError(f"{option} would overwrite {path}. Give it a file name of its own, such as {example}.")
-
-
 @dataclass(frozen=True)
-class Outputs:
+class Forms:
     """The files to write, by form of report. Bad paths are refused on construction."""
 
     json: Path | None = None
@@ -70,7 +56,7 @@ class Outputs:
     def __post_init__(self) -> None:
         taken: dict[str, str] = {}
         for form, path in self.wanted.items():
-            check_path(path, f"--{form}", _EXAMPLE_NAMES[form])
+            outputs.check_path(path, f"--{form}", _EXAMPLE_NAMES[form])
             if (first := taken.setdefault(os.path.realpath(path), form)) != form:
                 raise UsageError(f"--{first} and --{form} both name {path}. Give each a file of its own.")
 
@@ -83,7 +69,7 @@ def show(
     recording: "Recording",
     folder: Path,
     ignored: list[str],
-    outputs: Outputs,
+    forms: Forms,
     sort: Sort,
     top: int | None,
     everything: bool,
@@ -94,7 +80,7 @@ def show(
 
     summary = summarise(recording, folder, ignored)
     try:
-        for form, path in outputs.wanted.items():  # first, since whoever reads the output may leave before its end
+        for form, path in forms.wanted.items():  # first, since whoever reads the output may leave before its end
             _write(form, path, summary)
     finally:
         print_report(summary, standard_output(), View(sort.value, top, everything))
@@ -103,9 +89,5 @@ def show(
 def _write(form: str, path: Path, summary: "Summary") -> None:
     """Each form has a module of its name in `report`, with a function `to_FORM`."""
     content: str | bytes = getattr(import_module(f"hotloop.report.{form}"), f"to_{form}")(summary)
-    try:
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {path}: {error.strerror}. Try again with: hotloop report --{form} FILE"
-        ) from None
+    way_out = f"Try again with: hotloop report --{form} FILE"
+    outputs.write_result(path, content.encode() if isinstance(content, str) else content, way_out)

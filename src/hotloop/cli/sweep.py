@@ -36,7 +36,7 @@ def sweep(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the sweep in --out, or with this preset's latest in runs/.")
     ] = False,
-    json_path: Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the ranking as JSON.")] = None,
+    json_path: outputs.JsonOption = None,
 ) -> None:
     """Train on several seeds and settings, here or on a Ray cluster, and rank them."""
     from hotloop.train.packages import TRAINING_PACKAGES, require
@@ -55,7 +55,7 @@ def sweep(
     folder = RunFolder(out or Path("runs", name), numbered=out is None, resume=resume)
     plan = make_plan(folder, preset, overrides, grid, None if seeds is None else parse_seeds(seeds))
     require(TRAINING_PACKAGES if ray_address is None else ["filelock", "ray"], purpose="This sweep")
-    outputs.check_result_path(json_path)
+    outputs.check_path(json_path)
     from hotloop.train.sweep.running import run_sweep
     from hotloop.train.sweep.table import describe
 

@@ -1,12 +1,13 @@
 """`hotloop train`: train an agent from a preset or a settings file."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hotloop.errors import HotloopError, UsageError
+from hotloop.cli import outputs
 from hotloop.text import printable
 
 if TYPE_CHECKING:
@@ -36,13 +37,13 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the run in --out, or with this preset's latest in runs/.")
     ] = False,
-    json_path: Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
+    json_path: outputs.JsonOption = None,
 ) -> None:
     """Train an agent and save its best policy."""
     from hotloop.train.packages import TRAINING_PACKAGES, require
     from hotloop.train.progress import open_display
     from hotloop.train.resuming import settings_for
-    from hotloop.train.run_folder import RunFolder
+    from hotloop.train.run_folder import RESULT_FILE, RunFolder
     from hotloop.train.settings_file import parse_assignment
 
     options = {"steps": steps, "seed": seed, "threads": threads, "device": device}
@@ -51,8 +52,10 @@ def train(
     folder = RunFolder(out or Path("runs", Path(preset).stem), numbered=out is None, resume=resume)
     settings = settings_for(folder, preset, overrides)
     require(TRAINING_PACKAGES, purpose="Training")
-    if json_path is not None:
-        _prepare_json_path(json_path)
+    if json_path is not None and json_path.absolute() != (folder.path / RESULT_FILE).absolute():
+        with contextlib.suppress(OSError):  # it may lie in the run's folder, which is still to be made
+            json_path.parent.mkdir(parents=True, exist_ok=True)
+        outputs.check_path(json_path)
 
     with open_display(settings.steps) as display:
         from hotloop.train.run import run_training
@@ -62,24 +65,9 @@ def train(
         result = run_training(settings, folder, display)
 
     print(printable(_summary(result)))
-    if json_path is not None:
-        try:
-            json_path.write_bytes(result.to_json())
-        except OSError as error:
-            raise HotloopError(f"Cannot write {json_path}: {error.strerror}. It is also in {folder.path}.") from None
+    outputs.write_result(json_path, result.to_json(), f"It is also in {folder.path}.")
     if result.signal is not None:
         raise typer.Exit(128 + result.signal)
-
-
-def _prepare_json_path(path: Path) -> None:
-    """Find out now, and not after an hour's training, that the result has nowhere to go."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        writable = not path.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)
-    except OSError:
-        writable = False
-    if not writable:
-        raise UsageError(f"Cannot write {path}. Give --json a file in a folder that you can write to.")
 
 
 def _summary(result: "Result") -> str:

@@ -14,8 +14,8 @@ from hotloop.fix.results import Cause, Fix, Result
 from hotloop.launch.output import Line
 from hotloop.launch.progress import Progress
 from hotloop.report import fix_words as words
+from hotloop.report.layout import WIDEST, plain
 
-_WIDEST = 120
 _LABEL_WIDTH = 11
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
@@ -46,9 +46,9 @@ class FixProgress:
 
     def decided(self, fix: Fix) -> None:
         gain = f" {words.times(fix.timing.gain)}" if fix.timing else ""
-        outcome = _plain(f"kept{gain}", "bold green") if fix.applied else _plain("dropped", "bold yellow")
+        outcome = plain(f"kept{gain}", "bold green") if fix.applied else plain("dropped", "bold yellow")
         detail = fix.title if fix.applied else f"{fix.why_not}{f' ({gain.strip()})' if gain else ''}"
-        self._console.print(Text("  ").join([outcome, _heading(fix.cause), _plain(detail)]), soft_wrap=True)
+        self._console.print(Text("  ").join([outcome, _heading(fix.cause), plain(detail)]), soft_wrap=True)
 
     def show(self, progress: Progress, latest_output: str) -> None:
         pass
@@ -66,7 +66,7 @@ class FixProgress:
 
     def _status(self) -> Text:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-        return _plain(f"{minutes}:{seconds:02}  {self._activity}", "dim")
+        return plain(f"{minutes}:{seconds:02}  {self._activity}", "dim")
 
 
 def print_result(result: Result, diff: str, console: Console) -> None:
@@ -74,8 +74,8 @@ def print_result(result: Result, diff: str, console: Console) -> None:
         console.print()
     for line in diff.split("\n")[:-1]:
         style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")
-        console.print(_plain(line.removesuffix("\r"), style), soft_wrap=True)
-    width = min(console.width, _WIDEST)
+        console.print(plain(line.removesuffix("\r"), style), soft_wrap=True)
+    width = min(console.width, WIDEST)
     for part in _sections(result, width):
         console.print(part, width=width)
 
@@ -85,9 +85,9 @@ def _sections(result: Result, width: int) -> Iterator[RenderableType]:
     failed = [fix for fix in result.fixes if fix.safety == "unsafe" and not fix.applied and not fix.needs_unsafe]
     for title, fixes in (("Fixes", result.applied), ("What --unsafe would do", waiting)):
         if fixes:
-            yield _plain(f"\n{title}", "bold underline")
+            yield plain(f"\n{title}", "bold underline")
         for fix in fixes:
-            yield Text("  ").join([_heading(fix.cause), _plain(fix.safety, "green" if fix.safety == "safe" else "red")])
+            yield Text("  ").join([_heading(fix.cause), plain(fix.safety, "green" if fix.safety == "safe" else "red")])
             yield _rows(
                 width,
                 Why=words.sentence(fix.cause.evidence),
@@ -100,30 +100,26 @@ def _sections(result: Result, width: int) -> Iterator[RenderableType]:
     listed = {(cause.rule, cause.spot) for cause in [*(fix.cause for fix in result.applied), *dict(left)]}
     left += [(fix.cause, fix.why_not) for fix in failed if (fix.cause.rule, fix.cause.spot) not in listed]
     if left:
-        yield _plain("\nLeft", "bold underline")
+        yield plain("\nLeft", "bold underline")
     for cause, why in left:
         cost = f"wastes {text.percent(cause.share)}" if cause.kind == "time" else cause.kind
-        yield Text("  ").join([_heading(cause), _plain(cost)])
+        yield Text("  ").join([_heading(cause), plain(cost)])
         yield _rows(width, Why=words.sentence(cause.evidence), Left=words.sentence(why), Advice=cause.mend)
     yield ""
     for note in words.notes(result):
-        yield _plain(note, "yellow")
+        yield plain(note, "yellow")
     if result.learning:
-        yield _plain(words.learning(result.learning))
-    yield _plain(words.verdict(result), "bold")
+        yield plain(words.learning(result.learning))
+    yield plain(words.verdict(result), "bold")
 
 
 def _heading(cause: Cause) -> Text:
-    return Text("  ").join([_plain(cause.rule, "bold"), _plain(f"{words.short(cause.file)}:{cause.spot}", "cyan")])
+    return Text("  ").join([plain(cause.rule, "bold"), plain(f"{words.short(cause.file)}:{cause.spot}", "cyan")])
 
 
 def _rows(width: int, **rows: str) -> Text:
     lines = []
     for label, content in rows.items():
         for index, line in enumerate(textwrap.wrap(content, max(20, width - _LABEL_WIDTH))):
-            lines.append(Text.assemble((f"  {'' if index else label}".ljust(_LABEL_WIDTH), "dim"), _plain(line)))
+            lines.append(Text.assemble((f"  {'' if index else label}".ljust(_LABEL_WIDTH), "dim"), plain(line)))
     return Text("\n").join(lines)
-
-
-def _plain(content: str, style: str = "") -> Text:
-    return Text(text.printable(content.expandtabs(4)), style=style)
