@@ -8,8 +8,11 @@ import pytest
 
 from hotloop import machine
 from hotloop.errors import UsageError
+from hotloop.launch.job import Job
 from hotloop.launch.memory import is_running_out
-from hotloop.recording.events import Usage
+from hotloop.launch.progress import reason_to_stop
+from hotloop.recording.events import Process, Tick, Usage
+from hotloop.recording.model import Log
 from profiler.awkward import FINDING, SLEEPER, found, processes_in, profiled, without_privileges
 from running import ENVIRONMENT, HOTLOOP, ROOT, profile, write
 
@@ -85,6 +88,14 @@ def test_a_deadlock_and_a_segfault_name_their_line(tmp_path):
     deadlock = "import threading\nlock = threading.Lock()\nwith lock:\n    lock.acquire()"
     assert "It was then at train.py:4." in profiled(write(tmp_path, deadlock), wait=3).notes
     assert 'train.py", line 2 in <module>' in profiled(write(tmp_path, "import ctypes\nctypes.string_at(0)")).stdout
+
+
+def test_a_hang_while_the_detail_is_taken_gets_no_longer_than_any_other():
+    def tick(time, stage, steps):
+        return Tick(time, 1, 1, stage, stage == "steady", 1, "signal", [], {}, steps, steps, steps, steps, steps, 0)
+
+    log = Log([Process(1, True, "3.11"), tick(1, "steady", 9), tick(2, "detail", 9), tick(9, "detail", 0)])
+    assert [reason_to_stop(Job("", wait=wait), [log], 9) for wait in (5, 8)] == ["stalled", None]
 
 
 def test_a_deadlock_that_holds_the_gil_is_ended(tmp_path):

@@ -69,5 +69,8 @@ def reason_to_stop(job: Job, processes: list[Log], elapsed: float) -> str | None
         return "measured" if sum(tick.seconds for tick in measuring) > patience else None
     last_boundary = max((tick.time for tick in ticks if tick.whole), default=0.0)
     if ticks[-1].stage == "detail":
+        last_advance = max(last_boundary, *(tick.time * bool(tick.steps or tick.updates) for tick in ticks))
+        if ticks[-1].time - last_advance > job.wait:
+            return "stalled"
         return "measured" if elapsed - last_boundary > _DETAIL_SECONDS else None
     return "stalled" if elapsed - last_boundary > max(job.wait, job.seconds) else None

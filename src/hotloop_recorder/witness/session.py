@@ -17,6 +17,7 @@ from collections.abc import Callable, Generator
 from time import perf_counter
 from typing import Any
 
+from hotloop_recorder import launcher
 from hotloop_recorder.patching import Function, hide_frame
 from hotloop_recorder.probes.environments import Environments
 from hotloop_recorder.recorder import Recorder
@@ -43,13 +44,11 @@ def start(recorder: Recorder, environments: Environments, is_root: bool) -> None
         _Session(recorder, environments, plan)
 
 
-def _end_with_the_launcher(launcher: int) -> None:
-    while os.name == "posix":
+def _end_with_the_launcher(pid: int) -> None:
+    has_ended = launcher.watch(pid)
+    while not has_ended():
         time.sleep(_BEAT_SECONDS)
-        try:
-            os.kill(launcher, 0)
-        except OSError:
-            os._exit(1)
+    os._exit(1)
 
 
 class _Session:
