@@ -3,6 +3,7 @@
 import io
 import json
 import random
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -39,7 +40,7 @@ def sample(backward=1, rows=1, comment=""):
 
 
 def compared(a, b, name="train.py"):
-    return Comparison(*(Side(name, ROOT, [Profile(recording)]) for recording in (a, b)))
+    return Comparison(*(Side(name, Path("run"), [Profile(recording)]) for recording in (a, b)))
 
 
 def report(a, b):
@@ -73,6 +74,18 @@ def test_networks_are_not_counted_from_part_of_a_cycle():
         window.lines = [] if window.stretch == "update-step" else window.lines
     found = report(sample(), cut)
     assert found["a"]["work"]["parameters"] > 0 and found["b"]["work"]["parameters"] is None
+
+
+def keys(node, path=""):
+    if isinstance(node, dict):
+        return {f"{path}.{key}" for key in node}.union(*(keys(part, f"{path}.{key}") for key, part in node.items()))
+    return set().union(*(keys(part, path) for part in node)) if isinstance(node, list) else set()
+
+
+def test_the_json_keeps_every_key_of_its_stored_format():
+    stored = json.loads(SAMPLE.with_name("compare-format-1.json").read_text())
+    found = report(sample(), sample(backward=21))
+    assert found["format"] == stored["format"] and keys(stored) <= keys(found)
 
 
 def test_runs_of_one_script_seldom_differ_and_a_slower_one_does():

@@ -63,7 +63,7 @@ def _current_cells(typed: list[str], ran: set[int]) -> dict[int, list[str]]:
 def _definitions(lines: list[str]) -> set[str] | None:
     """None for a cell that is not Python."""
     tree = tree_of("\n".join(lines))
-    return tree and {node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    return {node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)} if tree else None
 
 
 def _blank_lines(lines: list[str]) -> int:

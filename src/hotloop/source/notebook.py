@@ -139,4 +139,4 @@ def _encoded(lines: list[str], like: bytes) -> bytes:
 
 def _meaning(text: str) -> str | None:
     tree = tree_of(text)
-    return tree and ast.dump(tree)
+    return ast.dump(tree) if tree else None
