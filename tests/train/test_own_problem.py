@@ -1,8 +1,10 @@
 """Users' own environments, networks and callbacks."""
 
+import random
 import sys
 
 import gymnasium
+import numpy as np
 import pytest
 from torch import nn
 
@@ -82,3 +84,32 @@ def test_a_callback_sees_each_evaluation_and_can_stop_the_run():
 def test_a_run_stops_at_a_score():
     result = hotloop.learn(env="Echo-v0", stop_at_return=1, **ECHO | {"steps": 10**6})
     assert result.steps == result.best_step < 2000
+
+
+def test_an_environment_that_ignores_its_seed_is_still_repeatable():
+    class Dice(gymnasium.Env):
+        observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            return 0, random.random() + np.random.random(), True, False, {}
+
+    before = random.getstate(), np.random.get_state()[1].tolist()
+    first, again, other = (hotloop.learn(env=Dice, steps=10, seed=seed).eval_return for seed in (1, 1, 2))
+    assert first == again != other
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before
+
+
+def test_a_run_that_reached_its_score_stays_finished(tmp_path):
+    first = hotloop.learn("cartpole-dqn", stop_at_return=5, eval_freq=160, final_eval_episodes=0, out=tmp_path)
+    second = hotloop.learn(out=tmp_path, resume=True)
+    assert first.steps == second.steps == 160
+    assert "already reached" in second.notices[-1]
+
+
+def test_a_score_to_stop_at_needs_evaluations():
+    with pytest.raises(UsageError, match="eval_freq=0"):
+        hotloop.learn("cartpole-dqn", stop_at_return=5, eval_freq=0)

@@ -91,4 +91,6 @@ def _summary(result: "Result") -> str:
     lines.append(f"Saved the best policy, from step {result.best_step:,}: hotloop.load({result.out!r})")
     if result.ended == "interrupted" and os.path.exists(Path(result.out or "", CHECKPOINT_FILE)):
         lines.append("To go on, run the same command with --resume.")
+    elif result.updates:
+        lines.append("To see more, give that folder to hotloop plot, hotloop eval or hotloop play.")
     return "\n".join(lines)

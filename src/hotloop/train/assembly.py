@@ -69,6 +69,11 @@ class Trainer:
     best: BestPolicy
     progress: Progress
 
+    @property
+    def has_reached_its_score(self) -> bool:
+        score, goal = self.best.mean_return, self.settings.stop_at_return
+        return score is not None and goal is not None and score >= goal
+
     def weights(self) -> Arrays:
         if not self.header.by_agent:
             return self.algorithm.actors[0].weights()

@@ -48,7 +48,7 @@ class Loop:
         report_time = perf_counter()
 
         while True:
-            is_over = progress.steps >= settings.steps
+            is_over = progress.steps >= settings.steps or self.trainer.has_reached_its_score
             if progress.steps > logged_step and (is_over or _passed(log_interval, logged_step, progress.steps)):
                 self._log_training()
                 logged_step = progress.steps
@@ -103,9 +103,7 @@ class Loop:
             metrics["eval/success_rate"] = rate
         self._log(metrics)
         is_asked_to_stop = self.callback is not None and self.callback(Evaluation(step, policy, returns, mean_return))
-        return bool(is_asked_to_stop) or (
-            settings.stop_at_return is not None and mean_return >= settings.stop_at_return
-        )
+        return bool(is_asked_to_stop) or trainer.has_reached_its_score
 
     def _log_training(self) -> None:
         progress = self.trainer.progress

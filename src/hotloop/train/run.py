@@ -25,11 +25,14 @@ from hotloop.train.run_folder import (
 )
 from hotloop.train.settings import AnySettings
 from hotloop.train.settings_file import format_settings
+from hotloop.train.shared_generators import seeded_generators
 
 
 def run_training(
     settings: AnySettings, folder: RunFolder | None, display: Display, callback: Callback | None = None
 ) -> Result:
+    if not settings.eval_freq and (callback is not None or settings.stop_at_return is not None):
+        raise UsageError("A callback and stop_at_return act on evaluations, and eval_freq=0 makes none. Raise it.")
     notices: list[str] = []
 
     def tell(notice: str) -> None:
@@ -37,6 +40,7 @@ def run_training(
         display.tell(notice)
 
     with ExitStack() as stack:
+        stack.enter_context(seeded_generators(settings.seed))
         display.announce("compiling, which is slow only the first time")
         resumes = folder is not None and folder.resumes
         if folder is not None and resumes:
@@ -118,6 +122,8 @@ def _resume(settings: AnySettings, folder: RunFolder, stack: ExitStack, tell: Ca
             tell(f"The episodes in progress start again, as {inexact}. All else is restored.")
         if trainer.progress.steps >= settings.steps:
             tell("The run is already finished. Raise --steps to extend it.")
+        elif trainer.has_reached_its_score:
+            tell("The run has already reached stop_at_return. Raise that to extend it.")
         return trainer
 
     if damage:
