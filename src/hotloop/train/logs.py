@@ -51,9 +51,6 @@ class Logs:
         self._append(self._table, _as_csv([row]))
         self._append(self._events, self._as_event(row, time.time()))
 
-    def close(self) -> None:
-        pass
-
     def _as_event(self, row: Row, wall_time: float) -> bytes:
         return self._scalars_record(int(row[STEP]), wall_time, {name: row[name] for name in METRICS if name in row})
 

@@ -58,7 +58,7 @@ def run_training(
             if not resumes:
                 stack.enter_context(folder.locked())
             stack.enter_context(_claimed(folder, settings))
-            logs = stack.enter_context(closing(Logs(folder.path, progress.steps)))
+            logs = Logs(folder.path, progress.steps)
             best.path = folder.path / POLICY_FILE
             if best.policy is not None:
                 best.policy.save(best.path)
