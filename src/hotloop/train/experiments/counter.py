@@ -31,6 +31,7 @@ def open_counter(total: int) -> Iterator[Counter]:
         rich.progress.TextColumn("{task.description}", markup=False),
         console=rich.console.Console(stderr=True),
         refresh_per_second=4,
+        speed_estimate_period=600,
         redirect_stdout=False,
         transient=True,
     )
