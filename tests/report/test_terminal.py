@@ -8,6 +8,7 @@ import pytest
 from rich.console import Console
 
 from hotloop import text
+from hotloop.report import manual
 from hotloop.report.terminal import View, print_report
 from report.samples import SAMPLE, SLEEPY_AGENT
 from report.screens import ASCII_LOCALE, COLOUR, in_terminal
@@ -36,6 +37,15 @@ def test_what_is_asked_for_is_never_cut(sample):
     for view in ({"everything": True}, {"top": 3}, {"sort": "calls"}):
         assert "aten::" in shown(sample, 80, 24, **view)
     assert "aten::" not in shown(sample, 80, 24)
+
+
+@pytest.mark.parametrize("columns", [30, 80])
+def test_the_list_of_rules_can_be_read_at_any_width(columns):
+    console = Console(file=io.StringIO(), width=columns)
+    manual.print_index(console)
+    listing = console.file.getvalue()
+    assert max(map(len, listing.splitlines())) <= columns
+    assert "sleep-in-training The training loop waits on a clock" in " ".join(listing.split())
 
 
 def test_with_no_terminal_and_an_ascii_locale(tmp_path):

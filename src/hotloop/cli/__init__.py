@@ -24,7 +24,7 @@ def _add_commands() -> None:
     for name in [*(name for name in _ORDER if name in names), *(name for name in names if name not in _ORDER)]:
         module = import_module(f"{__name__}.{name}")
         if command := getattr(module, name, None):
-            app.command(context_settings=getattr(module, "CONTEXT", None))(command)
+            app.command(short_help=command.__doc__, context_settings=getattr(module, "CONTEXT", None))(command)
 
 
 _add_commands()

@@ -1,9 +1,14 @@
 """The rules' manual pages. `python -m hotloop.report.manual` prints docs/rules.md."""
 
+from rich.console import Console
+from rich.padding import Padding
+
+from hotloop.report import layout
 from hotloop.rules import all_rules
 from hotloop.rules.rule import Rule
 
 SECTIONS = {"time": "Speed", "memory": "Memory", "fault": "Silent faults"}
+_NARROWEST_TABLE = 70  # for a summary beside its name
 
 _PREFACE = """\
 # Rules
@@ -20,6 +25,21 @@ To silence a rule, put `# hotloop: ignore[RULE]` on a line of the finding, or pa
 
 def page(rule: Rule) -> str:
     return f"### {rule.name}\n\n{rule.manual}\n"
+
+
+def print_index(console: Console) -> None:
+    table = layout.table("", " ", header=False)
+    for kind, title in SECTIONS.items():
+        rows = [(layout.plain(title, "bold underline"), "")]
+        rows += [(layout.plain(rule.name, "cyan"), rule.summary) for rule in all_rules().values() if rule.kind == kind]
+        for name, summary in rows:
+            if console.width >= _NARROWEST_TABLE:
+                table.add_row(name, layout.plain(summary))
+            else:
+                console.print(name)
+                layout.show(console, Padding(layout.plain(summary), (0, 0, 0, 2)), console.width)
+    if table.rows:
+        layout.show(console, table, console.width)
 
 
 def manual() -> str:
