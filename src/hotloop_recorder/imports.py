@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from hotloop_recorder.patching import hide_frame
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
+_untraced: set[str] = set()
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
@@ -27,6 +29,23 @@ def stop_waiting() -> None:
     _waiting.clear()
     if _finder in sys.meta_path:
         sys.meta_path.remove(_finder)
+
+
+def import_untraced(*names: str) -> None:
+    """Switch line tracing off while these modules load. It doubles the time that a large library takes."""
+    for name in names:
+        _untraced.add(name)
+        when_imported(name, lambda _module: None)
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
 
 
 class _Finder:
@@ -56,7 +75,8 @@ class _Loader:
         name = module.__spec__.name
         module.__spec__.loader = module.__loader__ = self._loader
         try:
-            self._loader.exec_module(module)
+            with untraced() if name in _untraced else contextlib.nullcontext():
+                self._loader.exec_module(module)
         except BaseException as error:
             hide_frame(error)
             raise

@@ -676,3 +676,25 @@ def test_a_sweep_that_carries_a_gradient_is_declined(tmp_path):
     case = Case(tmp_path, script(body), per_element_tensor_ops)
     assert not case.proposals
     assert case.declined_line == "R = values[t] + GAMMA * R"
+
+
+BACKWARD_ON_EACH = """
+    steps = [(r, net(s).softmax(0)[a]) for s, a, r, _, _ in batch]
+    R = 0
+    for r, chance in steps[::-1]:  # loop
+        R = r + GAMMA * R
+        loss = -torch.log(chance) * R
+        loss.backward()
+    return R
+"""
+
+
+def test_a_backward_pass_for_each_return_becomes_one(tmp_path):
+    case = Case(tmp_path, script(BACKWARD_ON_EACH), per_element_tensor_ops)
+    assert not any("backward" in loop for loop in loops_in(case.text(case.proposals[0])))
+    case.assert_equal(case.proposals[0])
+
+
+def test_backward_passes_whose_gradients_are_clipped_in_between_stay(tmp_path):
+    body = BACKWARD_ON_EACH.replace("backward()", "backward()\n        nn.utils.clip_grad_norm_(net.parameters(), 0.1)")
+    assert not Case(tmp_path, script(body), per_element_tensor_ops).proposals

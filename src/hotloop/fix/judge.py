@@ -76,7 +76,7 @@ class Judge:
             proof = self._reference.prove(version, run, patient=not outrun)
         except NotReached:
             run.trial.close()
-            if not outrun:
+            if not (outrun or self._reference.handed_over):
                 raise
             self._drop_reference()
             return self._prove(version)
@@ -85,6 +85,8 @@ class Judge:
             self._check_repeatable(self._reference)
             raise
         self._known_repeatable = True  # two texts that agree show it as well as two runs of one
+        if not self._incumbent.has_started:  # this saves a start, and both then stand at the same step
+            self._incumbent.take_over(self._reference.hand_over())
         return proof, Runner(self._lab, version, run.trial)
 
     def _drop_reference(self) -> None:

@@ -55,6 +55,7 @@ class Reference:
         self.version = version
         self._lab = lab
         self._forcing = True
+        self.handed_over = False
         try:
             self._begin()
             enough = self._run.latest.total_updates >= _LEAST_UPDATES or not self._run.trial.ended or not lab.learns
@@ -85,8 +86,14 @@ class Reference:
             if run.trial.ended or not (patient and self._extend(_MOST_SECONDS)):
                 raise NotReached(str(missed[0]))
 
+    def hand_over(self) -> Trial:
+        """Give the live run away, to be timed. The tape still serves, but it can grow no longer."""
+        self.handed_over = True
+        return self._run.trial
+
     def close(self) -> None:
-        self._run.trial.close()
+        if not self.handed_over:
+            self._run.trial.close()
         self._run.trial.tape.unlink(missing_ok=True)
 
     def _begin(self) -> None:
@@ -96,7 +103,8 @@ class Reference:
 
     def _extend(self, most_seconds: float) -> bool:
         """Go as far again. False if there is no time, room or script left."""
-        if self._run.trial.ended or self._seconds >= most_seconds or self._run.latest.tape_bytes > _MOST_TAPE_BYTES:
+        over = self.handed_over or self._run.trial.ended
+        if over or self._seconds >= most_seconds or self._run.latest.tape_bytes > _MOST_TAPE_BYTES:
             return False
         try:
             self._observe(min(max(self._seconds, 1.0), most_seconds - self._seconds), self._cycles, 0)

@@ -146,7 +146,7 @@ class Search:
 
     def _try(self, finding: Finding, proposal: Proposal) -> Fix:
         judge, cause = self._judge, self._cause(finding)
-        statement = finding.diagnosis.statement
+        statement = min(finding.diagnosis.region or [finding.diagnosis.statement], key=lambda line: line.line)
         key = (cause.rule, cause.file, statement.scope.name, ast.dump(statement.node), proposal.title)
         earlier = self._setbacks.get(key)
         if earlier and not self._deserves_another_try(earlier, cause):

@@ -61,6 +61,13 @@ class Runner:
         self._trial = trial
         self._settled = False
 
+    @property
+    def has_started(self) -> bool:
+        return self._trial is not None
+
+    def take_over(self, trial: Trial) -> None:
+        self._trial = trial
+
     def stretch(self) -> Stretch:
         while True:
             fresh = self._trial is None or self._trial.ended

@@ -7,7 +7,7 @@ from hotloop.analysis.profile import Profile
 from hotloop.rewrites import vectoriser
 from hotloop.rewrites.rewrite import Declined, Proposal
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import discounting, shaping, sweeps
+from hotloop.rewrites.vectoriser import backward, discounting, shaping, sweeps
 from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.rewrites.vectoriser.removal import Remover
 from hotloop.rules.rule import Finding
@@ -27,6 +27,7 @@ class _ArithmeticRemover(Remover):
 _WAYS: dict[Way, str] = {
     lambda loop, draft: _ArithmeticRemover(loop, draft).remove(): "work on whole tensors",
     discounting.rewrite: "sum the discounted rewards in one backward sweep",
+    backward.rewrite: "make one backward pass for all the elements",
     sweeps.rewrite: "sweep outside the tensor library",
 }
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Protocol
 
-from hotloop_recorder.imports import when_imported
+from hotloop_recorder.imports import untraced, when_imported
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.witness.array_state import ArrayState
 from hotloop_recorder.witness.coverage import Coverage
@@ -68,7 +67,7 @@ class Observer:
 
     def after_step(self, arguments: tuple[Any, ...], result: Any, learning: bool) -> Any:
         step = self._meter.step_calls
-        with _untraced():
+        with untraced():
             if self._endings:
                 result = self._endings.force(result, step, learning)
                 if learning:
@@ -87,7 +86,7 @@ class Observer:
         """Keras's optimizers are not marked here, since a rewrite may compile their steps out of sight."""
         self.can_pause = not self._steps_seen
         if self.can_pause or not any(keras.updates() for keras in self._keras):
-            with _untraced():
+            with untraced():
                 self._mark("update")
 
     def at_end(self) -> None:
@@ -122,7 +121,7 @@ class Observer:
     def _on_keras(self, keras: Any) -> None:
         def after_training() -> None:
             if self._steps_seen:
-                with _untraced():
+                with untraced():
                     self._mark("update")
 
         def on_optimizer() -> None:
@@ -159,13 +158,3 @@ class Observer:
             self._marks.append(self._follower.mark(place, slots, losses) or place._asdict())
         elif not losses:  # there is no loss to vouch for the numbers
             self._finite &= not any(sys.modules["numpy"].isnan(slot.read()).any() for slot in slots)
-
-
-@contextlib.contextmanager
-def _untraced() -> Iterator[None]:
-    tracer = sys.gettrace()
-    sys.settrace(None)
-    try:
-        yield
-    finally:
-        sys.settrace(tracer)

@@ -2,7 +2,7 @@
 
 `translator` walks the body once, with each variable standing for all the rows (`values`). `removal`, `merging` and
 `hoisting` are the three things that can be done with the result. `steps` keeps an optimizer step for each row.
-`sweeps` and `discounting` serve loops whose passes depend on each other.
+`sweeps`, `discounting` and `backward` serve loops whose passes depend on each other.
 """
 
 from collections.abc import Iterable
