@@ -678,6 +678,37 @@ def test_a_sweep_that_carries_a_gradient_is_declined(tmp_path):
     assert case.declined_line == "R = values[t] + GAMMA * R"
 
 
+ENCODERS = """
+def one_hot(cell, cells):
+    encoded = torch.zeros(cells)
+    encoded[cell] = 1
+    return encoded
+
+def rolled(state):
+    return state.roll(1)
+"""
+
+
+def test_an_encoder_that_fills_a_fresh_tensor_is_batched_over_one_column_of_a_zip(tmp_path):
+    body = """
+        _, actions, rewards, _, _ = zip(*batch)
+        inputs = torch.stack([one_hot(action, 4) for action in actions])  # loop
+        return net(inputs).sum(1) * torch.tensor(rewards)
+    """
+    case = Case(tmp_path, script(body, ENCODERS), per_element_tensor_ops)
+    assert "one_hot(action" not in case.text(case.proposals[0])
+    case.assert_equal(case.proposals[0])
+
+
+def test_a_comprehension_that_would_stay_one_is_declined(tmp_path):
+    body = """
+        states = [row[0] for row in batch]
+        inputs = torch.stack([rolled(state) for state in states])  # loop
+        return net(inputs)
+    """
+    assert not Case(tmp_path, script(body, ENCODERS), per_element_tensor_ops).proposals
+
+
 BACKWARD_ON_EACH = """
     steps = [(r, net(s).softmax(0)[a]) for s, a, r, _, _ in batch]
     R = 0
@@ -698,3 +729,17 @@ def test_a_backward_pass_for_each_return_becomes_one(tmp_path):
 def test_backward_passes_whose_gradients_are_clipped_in_between_stay(tmp_path):
     body = BACKWARD_ON_EACH.replace("backward()", "backward()\n        nn.utils.clip_grad_norm_(net.parameters(), 0.1)")
     assert not Case(tmp_path, script(body), per_element_tensor_ops).proposals
+
+
+def test_an_encoder_that_is_called_twice_runs_once(tmp_path):
+    body = """
+        gaps = []
+        for s, a, r, s2, d in batch:  # loop
+            marked = one_hot(a, 4)
+            marked[3] = r
+            gaps.append(net(one_hot(a, 4)) - frozen(one_hot(a, 4)) + net(marked))
+        return torch.stack(gaps)
+    """
+    case = Case(tmp_path, script(body, ENCODERS))
+    assert case.text(case.proposals[0]).count("zeros((len(batch), 4))") == 2
+    case.assert_equal(case.proposals[0])

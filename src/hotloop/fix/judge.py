@@ -45,7 +45,7 @@ class Judge:
                 proof, runner = self._prove(version)
             else:
                 runner = Runner(self._lab, version, check_runs(self._lab, version))
-            timing = duel(self._incumbent, runner, must_decide=must_be_faster)
+            timing = self._time(runner, must_be_faster)
         except NotProved as reason:
             return Verdict(version, safety, objection=f"not proved: {reason}" if safety == "safe" else str(reason))
         except TrialFailed as failure:
@@ -64,6 +64,16 @@ class Judge:
 
     def time_overall(self) -> Timing:
         return duel(self._original, self._incumbent)
+
+    def _time(self, challenger: Runner, must_be_faster: bool) -> Timing:
+        """After earlier duels the incumbent may be at another stage of training, where a step costs more or less."""
+        head_start = self._incumbent.position
+        timing = duel(self._incumbent, challenger, must_decide=must_be_faster)
+        if must_be_faster and head_start and not (timing.beyond_noise or timing.is_level):
+            self._incumbent.close()
+            challenger.close()
+            return duel(self._incumbent, challenger)
+        return timing
 
     def _prove(self, version: Version) -> tuple[Proof, Runner]:
         if self.unrepeatable:

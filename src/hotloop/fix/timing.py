@@ -16,7 +16,9 @@ _SETTLING_SECONDS = 0.25
 _LONG_STRETCH_SECONDS = 4.0  # one this long has averaged the noise out by itself
 _SECONDS_BETWEEN_LOOKS = 2.0
 _LEAST_ROUNDS, _ENOUGH_ROUNDS = 5, 10
-_ENOUGH_SECONDS, _DOUBTFUL_SECONDS, _MOST_SECONDS = 6.0, 10.0, 40.0
+_ENOUGH_SECONDS, _DOUBTFUL_SECONDS, _PROMISING_SECONDS, _MOST_SECONDS = 6.0, 10.0, 24.0, 40.0
+_PLAIN_DIFFERENCE = 1.15
+_TURNS_WHEN_BEHIND = 3
 _CATCH_UP_SECONDS, _NEARLY = 3.0, 0.85
 _GAIN_BEYOND_DRIFT = 2.0
 _MOST_RESTARTS = 8  # of scripts that are over in a moment, and so spend their time starting
@@ -50,6 +52,10 @@ class Timing:
     def beyond_noise(self) -> bool:
         return self.low > 1 and self.gain >= _SMALLEST_GAIN
 
+    @property
+    def is_level(self) -> bool:
+        return 1 / _PLAIN_DIFFERENCE < self.gain < _PLAIN_DIFFERENCE
+
 
 class Runner:
     """A version that can be timed again and again. A script that comes to its end is started afresh."""
@@ -68,13 +74,15 @@ class Runner:
     def take_over(self, trial: Trial) -> None:
         self._trial = trial
 
-    def stretch(self) -> Stretch:
+    def stretch(self, rival_position: int = 0) -> Stretch:
+        """The one that is behind takes longer turns, so that both stay at the same stage of training."""
+        seconds = _STRETCH_SECONDS * (_TURNS_WHEN_BEHIND if self.position < rival_position * _NEARLY else 1)
         while True:
             fresh = self._trial is None or self._trial.ended
             if self._trial is None or self._trial.ended:
                 self._trial, self._settled = self._lab.start(self._version), False
                 self.starts += 1
-            stretch = self._time(self._trial, _STRETCH_SECONDS if self._settled else _SETTLING_SECONDS)
+            stretch = self._time(self._trial, seconds if self._settled else _SETTLING_SECONDS)
             if stretch and not self._settled and stretch.seconds < _LONG_STRETCH_SECONDS and not self._trial.ended:
                 stretch = self._time(self._trial, _STRETCH_SECONDS) or stretch  # the first pays for lazy set-up
             self._settled = True
@@ -91,6 +99,8 @@ class Runner:
             spent += stretch.seconds if stretch else math.inf
 
     def close(self) -> None:
+        """Its next stretch would start the script afresh."""
+        self.position = 0
         if self._trial:
             self._trial.close()
 
@@ -118,16 +128,17 @@ def duel(before: Runner, after: Runner, least_seconds: float = 0.0, must_decide:
             if not must_decide or _is_settled(timing, spent):
                 return timing
         if len(rounds) % 2:
-            second, first = after.stretch(), before.stretch()
+            second, first = after.stretch(before.position), before.stretch(after.position)
         else:
-            first, second = before.stretch(), after.stretch()
+            first, second = before.stretch(after.position), after.stretch(before.position)
         rounds.append((first, second))
         if before.starts + after.starts - starts >= _MOST_RESTARTS and len(rounds) >= _LEAST_ROUNDS:
             return timing_of(rounds)
 
 
 def _is_settled(timing: Timing, spent: float) -> bool:
-    if spent > _MOST_SECONDS or (spent > _DOUBTFUL_SECONDS and timing.rounds >= _ENOUGH_ROUNDS):
+    patience = _PROMISING_SECONDS if timing.gain > _PLAIN_DIFFERENCE else _DOUBTFUL_SECONDS
+    if spent > _MOST_SECONDS or (spent > patience and timing.rounds >= _ENOUGH_ROUNDS):
         return True
     if timing.rounds < _LEAST_ROUNDS and spent < _ENOUGH_SECONDS:
         return False

@@ -10,6 +10,7 @@ from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.vectoriser import backward, discounting, shaping, sweeps
 from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.rewrites.vectoriser.removal import Remover
+from hotloop.rewrites.vectoriser.values import NUMBER, Each
 from hotloop.rules.rule import Finding
 from hotloop.source.program import Statement
 
@@ -17,6 +18,11 @@ Way = Callable[[Loop, Draft], None]
 
 
 class _ArithmeticRemover(Remover):
+    def remove(self) -> None:
+        super().remove()
+        if any(isinstance(item, Each) and "(" in item.code and item.form != NUMBER for item in self.lists.values()):
+            raise self.b.decline("this would still be worked out one element at a time")
+
     def check_effect(self, node: ast.stmt) -> None:
         """The arithmetic is what costs here, so none of it may be left in a loop."""
         super().check_effect(node)

@@ -19,16 +19,16 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     step = _step_before(profile, use)
     later = [s for s in (step.statement.loops or [use])[0].body if s.index > step.statement.index]
     merged = _merged_flags(step, later)
+    draft = Draft(profile.program)
+    flag = _new_gym_flag(draft, step, use, later) if step.five_values else _old_gym_flag(draft, step)
     stores = [s for s in later if s.reads & merged and lookup.bare_call(s) and _keeps(profile, s)]
     places = {node: owner for store in (use, *stores) for owner, node in _flag_reads(step, store, merged, later)}
     if not places:
         raise lookup.declined(use, "it is not clear how the end flag reaches this line")
 
-    draft = Draft(profile.program)
-    flag = step.terminated if step.five_values else _old_gym_flag(draft, step)
     for node, owner in places.items():
         _require_no_bookkeeping(profile, owner, node)
-        draft.replace(owner, node, flag or "")
+        draft.replace(owner, node, flag)
     changes = (
         "A transition that ends on the time limit keeps the next state's value in its target. Episodes end as before."
     )
@@ -39,10 +39,21 @@ def _step_before(profile: Profile, use: Statement) -> learning.StepCall:
     steps = [step for step in learning.step_calls(profile) if step.statement in use.scope.statements[: use.index]]
     if not steps:
         raise lookup.declined(use, "the step that gives this flag is not above it in the same function")
-    step = steps[-1]
-    if step.five_values and flow.definitions(use, step.terminated or "") != [step.statement]:
-        raise lookup.declined(use, f"`{step.terminated}` no longer holds what the step returned")
-    return step
+    return steps[-1]
+
+
+def _new_gym_flag(draft: Draft, step: learning.StepCall, use: Statement, later: list[Statement]) -> str:
+    """After `done = done or truncated`, the step's own flag needs a name of its own."""
+    name = step.terminated or ""
+    setters = flow.definitions(use, name)
+    if setters == [step.statement]:
+        return name
+    value = lookup.assigned_value(setters[0], name) if len(setters) == 1 and setters[0] in later else None
+    if not value or not _is_merge(step, _without_cast(value)) or flow.definitions(setters[0], name) != [step.statement]:
+        raise lookup.declined(use, f"`{name}` no longer holds what the step returned")
+    flag = draft.fresh(step.statement, "terminated", "is_terminal")
+    draft.before(setters[0], [f"{flag} = {name}"])
+    return flag
 
 
 def _keeps(profile: Profile, statement: Statement) -> bool:
@@ -88,7 +99,9 @@ def _flag_reads(
         if syntax.path_of(part) in merged or _is_merge(step, part)
     ]
     for source in flow.sources(statement):
-        if source in later and source.index < statement.index and not source.assigns & {*merged, step.reward}:
+        if source in later and source.index < statement.index and not source.assigns & merged:
+            if _shapes_reward(step, source):
+                continue
             found = _flag_reads(step, source, merged, later)
             if found and (ending := _ends_episode(source, later)):
                 raise lookup.declined(ending, "this ends the episode by the same value that the learner is given")
@@ -102,6 +115,11 @@ def _flag_reads(
             raise lookup.declined(branch, "this branch both ends the episode and stops the bootstrap")
         reads += found
     return reads
+
+
+def _shapes_reward(step: learning.StepCall, statement: Statement) -> bool:
+    """A reward that depends on the episode's end is the user's design, and stays as it is."""
+    return any(path == step.reward or "reward" in syntax.last_name(path).lower() for path in statement.assigns)
 
 
 def _is_ending_value(step: learning.StepCall, statement: Statement) -> bool:

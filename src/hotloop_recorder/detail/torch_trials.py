@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import random
-import statistics
 import sys
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -159,5 +158,5 @@ class TorchTrials:
                 start = perf_counter()
                 form()
                 taken.append((perf_counter() - start) / per)
-        seconds = [statistics.median(taken[1:]) for taken in times]
+        seconds = [sorted(taken[1:])[(len(taken) - 1) // 4] for taken in times]  # other work only ever adds time
         self._recorder.write("trial", name=name, network=network, before=seconds[0], after=seconds[1])

@@ -130,7 +130,7 @@ def binary(b: Builder, left: Item, sign: ast.operator, right: Item) -> Item:
     if isinstance(sign, ast.Pow) and not (isinstance(right, Same) and right.code.isdigit()):
         b.may_fail()
     if not isinstance(sign, ast.BitAnd | ast.BitOr | ast.BitXor):
-        left, right = _countable(left, b), _countable(right, b)
+        left, right = _countable(b, left, right), _countable(b, right, left)
     result = combine(b, [left, right], lambda codes, _: text.binary(codes[0], sign, codes[1]))
     is_fraction = isinstance(sign, ast.Div) or any(
         isinstance(side, Same) and _is_fraction(side) for side in (left, right)
@@ -148,10 +148,11 @@ def _is_fraction(same: Same) -> bool:
     return bool(same.seen and same.seen.name == "float") or ("." in same.code and same.code[0].isdigit())
 
 
-def _countable(item: Item, b: Builder) -> Item:
+def _countable(b: Builder, item: Item, partner: Item) -> Item:
     """Python adds and subtracts its booleans, and arrays of them do not."""
     if isinstance(item, Batch) and item.form.library == "python" and item.form.dtype == "bool":
-        return b.batch(item, dtype="int64")
+        own = partner.form.dtype if isinstance(partner, Batch) and partner.library == item.library else ""
+        return b.batch(item, dtype=own if is_float(own) else "int64")
     return item
 
 

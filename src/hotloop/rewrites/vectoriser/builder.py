@@ -50,6 +50,7 @@ class Builder:
         self.no_grad = False
         self.needs_a_row = False  # the code would fail on an empty batch
         self._known: dict[str, str] = {}  # the temporaries in reach, by their code
+        self._results: dict[str, Batch] = {}  # of calls, by their names
         self._pinned: dict[str, str] = {}
         self._hints: dict[str, list[str]] = {}
 
@@ -120,6 +121,15 @@ class Builder:
         if reuse:
             self._known[key] = name
         return name
+
+    def remember(self, call: str, result: Batch) -> None:
+        key = f"{call} # on {self.rows.indices}"
+        self._known[key], self._results[result.code] = result.code, result
+
+    def recall(self, call: str) -> Batch | None:
+        """What the same call gave on the same rows, if that still stands. It is for reading only."""
+        found = self._results.get(self._known.get(f"{call} # on {self.rows.indices}", ""))
+        return replace(found, memory=object(), shadows=found.memory) if found and found.rows is self.rows else None
 
     @contextmanager
     def indented(self, header: str, always_runs: bool = False) -> Iterator[list[Line]]:

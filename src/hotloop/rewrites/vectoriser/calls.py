@@ -180,13 +180,20 @@ def _call_helper(t: Translator, node: ast.Call, helper: helpers.Helper) -> Item:
     is_pure = purity.is_pure_function(helper.script, helper.scope) and not shared & changing
     if is_pure and not any(map(varies, [*arguments, *keywords.values()])):
         return _same_result(t, node, call)
+    is_encoder = is_pure and not _holds_a_batch([*arguments, *keywords.values()])
+    if is_encoder and not t.writes_into_result_of(node) and (earlier := b.recall(_as_written(t, call))):
+        return earlier
     try:
         with t.undone_if_declined():
-            return helpers.inlined(t, node, helper, call)
+            result = helpers.inlined(t, node, helper, call)
     except Declined:
         if not is_pure:
             raise
         return _row_by_row(t, node, call)
+    is_settled = isinstance(result, Batch) and b.is_placeholder(result.code) and result.code not in b.differentiable
+    if is_encoder and is_settled and isinstance(result, Batch) and not t.writes_into_result_of(node):
+        b.remember(_as_written(t, call), result)
+    return result
 
 
 def _as_written(t: Translator, call: Call) -> str:

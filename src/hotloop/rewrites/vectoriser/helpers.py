@@ -72,7 +72,7 @@ def inlined(t: Translator, node: ast.Call, helper: Helper, call: Call) -> Item:
     given = dict(zip(parameters, arguments, strict=False)) | call.keywords
     name = text.unused_name([RESULT], locals_of(helper.scope))
     body = _returning_into(name, function.body)
-    with t.inside(helper.script, locals_of(helper.scope) | {name}):
+    with t.inside(helper.script, locals_of(helper.scope) | {name}, function.body):
         for parameter, default in zip(reversed(parameters), reversed(function.args.defaults), strict=False):
             given.setdefault(parameter, t.value(default))
         for parameter, item in given.items():

@@ -44,6 +44,8 @@ def _zip_behind(t: Translator, iterable: ast.expr) -> Statement | None:
     value = getattr(found[0].node, "value", None) if len(found) == 1 and found[0].block is loop.block else None
     if not isinstance(value, ast.Call) or ast.unparse(value.func) not in ("zip", "enumerate"):
         return None
+    if lookup.assigned_value(found[0], ast.unparse(iterable)) is not value:
+        return None  # `states, actions = zip(*batch)` gives it one column
     between = loop.scope.statements[found[0].index + 1 : loop.index]
     untouched = not any((other.assigns | other.mutates) & found[0].reads for other in between)
     return found[0] if untouched and t.script.readers(found[0], ast.unparse(iterable)) == [loop] else None

@@ -34,6 +34,7 @@ class Frame:
 
     script: Script
     assigned: set[str]
+    body: list[ast.stmt]
     variables: dict[str, Item | Lost] = field(default_factory=dict)
     merged: set[str] = field(default_factory=set)
 
@@ -44,7 +45,7 @@ class Translator:
     def __init__(self, loop: Loop, draft: Draft) -> None:
         self.loop = loop
         self.b = Builder(loop.script, loop.statement, draft)
-        self.frame = self.outermost = Frame(loop.script, set(loop.variables))
+        self.frame = self.outermost = Frame(loop.script, set(loop.variables), loop.body)
         self._frames = [self.frame]
         self.length: float | None = None  # how many rows the recorded run had
         self.changed = loop.changed
@@ -103,7 +104,7 @@ class Translator:
         b = self.b
         if isinstance(item, Same | Each) and item.form is None and (seen := self.script.seen_after(line, name)):
             item = replace(item, form=form_of(seen), seen=seen)
-        if isinstance(item, Same | Each) and name in self._written_into(line) and not self.depth:
+        if isinstance(item, Same | Each) and name in self._written_into(line):
             item = fresh.own_array(b, item)
         if isinstance(item, Each) and item.code.endswith("]") and not self.depth and name != "_":
             b.subjects.setdefault(item.code, self._invented.get(name, name))
@@ -123,8 +124,14 @@ class Translator:
             return replace(item, code=self.b.temporary(item.code, *hints or ["values"], reuse=False))
         return replace(item, items=tuple(map(self.held, item.items))) if isinstance(item, Group) else item
 
+    def writes_into_result_of(self, call: ast.Call) -> bool:
+        """Whether the call's value is given a name that a later line changes in place."""
+        statement = self.script.statement_at(call.lineno)
+        is_named = statement is not None and getattr(statement.node, "value", None) is call
+        return is_named and statement is not None and bool(statement.assigns & self._written_into(call.lineno))
+
     def _written_into(self, line: int) -> frozenset[str]:
-        return frozenset(shaping.changes(*(node for node in self.loop.body if (node.end_lineno or 0) > line)))
+        return frozenset(shaping.changes(*(node for node in self.frame.body if (node.end_lineno or 0) > line)))
 
     def bind(self, target: ast.expr, item: Item) -> None:
         b = self.b
@@ -269,9 +276,9 @@ class Translator:
             self.b.no_grad = before
 
     @contextmanager
-    def inside(self, script: Script, assigned: set[str]) -> Iterator[None]:
+    def inside(self, script: Script, assigned: set[str], body: list[ast.stmt]) -> Iterator[None]:
         outer, place = self.frame, self.b.place
-        self.frame = Frame(script, assigned)
+        self.frame = Frame(script, assigned, body)
         self._frames.append(self.frame)
         try:
             yield
