@@ -14,7 +14,7 @@ def slow_project(folder):
     world = replaced(
         world,
         ("import random", "import random\nimport time"),
-        ("        done =", "        time.sleep(0.002)\n        done ="),
+        ("        done = self.cell == 5", "        time.sleep(0.002)\n        done = self.cell in (0, 5)"),
     )
     (folder / "world.py").write_bytes(world.replace("    ", "\t").replace("\n", "\r\n").encode())
     start = 'from world import *\nassert input("Mode? ") == "train"\nopen("scores.txt", "w").close()\nenv = Corridor()'
