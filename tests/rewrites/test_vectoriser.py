@@ -743,3 +743,21 @@ def test_an_encoder_that_is_called_twice_runs_once(tmp_path):
     case = Case(tmp_path, script(body, ENCODERS))
     assert case.text(case.proposals[0]).count("zeros((len(batch), 4))") == 2
     case.assert_equal(case.proposals[0])
+
+
+@pytest.mark.parametrize("order", ["reversed(range(len(rewards)))", "range(len(rewards) - 1, -1, -1)"])
+def test_a_policy_that_is_run_and_differentiated_on_each_step_of_a_return_runs_once(tmp_path, order):
+    body = f"""
+        states, actions, rewards = [row[0].numpy() for row in batch], [row[1] for row in batch], [row[2] for row in batch]
+        G = 0
+        for i in {order}:  # loop
+            state = torch.tensor(states[i]).unsqueeze(0)
+            chance = net(state).softmax(1)[0, actions[i]]
+            G = GAMMA * G + rewards[i]
+            (-torch.log(chance) * G).backward()
+        return G
+    """
+    case = Case(tmp_path, script(body))
+    assert case.proposals, case.declined.why
+    assert not any("net(" in loop or "backward" in loop for loop in loops_in(case.text(case.proposals[0])))
+    case.assert_equal(case.proposals[0])

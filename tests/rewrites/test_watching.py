@@ -246,3 +246,24 @@ def test_a_hand_written_environment_is_switched_where_it_is_made():
     fixed = Script("render-in-training", text).fixed()
     assert fixed.safety == "safe" and fixed.run().printed == ""
     assert fixed.run("\nresult = maze.step()", "\nplay()").printed == "frame\n"
+
+
+@pytest.mark.parametrize("given", ["", "True", "show=True", "show=turn > 0"])
+def test_a_game_with_a_flag_for_drawing_is_switched_by_the_training_alone(given):
+    text = f"""
+        class Game:
+            def render(self):
+                print("frame")
+
+            def step(self, show=True):
+                if show:
+                    self.render()  # here
+
+        game = Game()
+        for turn in range(1, 3):
+            result = game.step({given})
+    """
+    fixed = Script("render-in-training", text).fixed()
+    assert fixed.safety == "safe" and fixed.run().printed == ""
+    assert fixed.run("WATCH = False", "WATCH = True").printed == "frame\n" * 2
+    assert fixed.run("game = Game()", "game = Game()\ngame.step()").printed == "frame\n"

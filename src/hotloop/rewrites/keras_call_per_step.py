@@ -1,4 +1,4 @@
-"""Call `predict_on_batch` for `predict`, and make `fit`'s steps with `train_on_batch`."""
+"""Call `predict_on_batch` for `predict` and for an eager call, and make `fit`'s steps with `train_on_batch`."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,9 @@ _BY_NAME_ONLY = {"predict": (), "fit": ("shuffle", "sample_weight")}
 
 def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     """Every call; then fewer, in case one is never reached or differs; and last the model called directly."""
+    if finding.diagnosis.statement.called_names.isdisjoint(_PARAMETERS):
+        yield _compiled_calls(profile, finding)
+        return
     sites, refusal = [], lookup.declined(finding.diagnosis.statement, "no `predict` or `fit` was found here")
     for site in _sites(profile, finding):
         try:
@@ -39,6 +42,27 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
         yield _proposal(profile, chosen, directly=False)
     if predictions and any(libraries.has_frame(part.stack, "^tensorflow/") for part in finding.diagnosis.waste):
         yield _proposal(profile, seen, directly=True)
+
+
+def _compiled_calls(profile: Profile, finding: Finding) -> Proposal:
+    """`predict_on_batch` gives an array where the call gave a tensor."""
+    draft = Draft(profile.program)
+    for statement in lookup.places(finding):
+        for call in statement.calls:
+            model, result = profile.value(statement, call.func), lookup.value_of(profile, statement, call)
+            is_plain = len(call.args) == 1 and {*map(ast.unparse, call.keywords)} <= {"training=False"}
+            if not (model and model.layers and is_plain and result and result.type == "tensor"):
+                continue
+            draft.follow(statement, call.func, ".predict_on_batch")
+            draft.keep_arguments(statement, call, call.args)
+            method, conversion, *_ = (*lookup.parents(statement, call), None, None)
+            if isinstance(conversion, ast.Call) and conversion.func is method and lookup.is_call(conversion, "numpy"):
+                draft.edit(statement, end_of(call), end_of(conversion), "")
+            else:
+                draft.surround(statement, call, f"{header.imported(draft, statement, 'tensorflow.constant')}(", ")")
+    if not draft:
+        raise lookup.declined(finding.diagnosis.statement, "this call takes options, or gives more than one tensor")
+    return draft.proposal("safe", "Use `predict_on_batch` for a direct call")
 
 
 def _sites(profile: Profile, finding: Finding) -> list[Site]:

@@ -1,12 +1,14 @@
 """Call each network once on the whole batch: with no loop at all where that can be done, or else ahead of the loop."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hotloop.analysis.profile import Profile
 from hotloop.rewrites import vectoriser
 from hotloop.rewrites.rewrite import Declined, Proposal
 from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.vectoriser.hoisting import Hoister
+from hotloop.rewrites.vectoriser.loop import Loop
 from hotloop.rewrites.vectoriser.removal import Remover
 from hotloop.rules.rule import Finding
 
@@ -22,11 +24,19 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     else:
         removed = True
         yield proposal
-    draft = Draft(profile.program)
     try:
-        Hoister(loop, draft).hoist()
+        yield _hoisted(profile, loop)
     except Declined:
-        if removed:
-            return
-        raise
-    yield draft.proposal("safe", "Call each network once on the whole batch, ahead of the loop")
+        if not removed:
+            raise
+
+
+def _hoisted(profile: Profile, loop: Loop) -> Proposal:
+    title = "Call each network once on the whole batch, ahead of the loop"
+    with suppress(Declined):
+        hoister = Hoister(loop, draft := Draft(profile.program))
+        hoister.join_backward_passes()
+        hoister.hoist()
+        return draft.proposal("safe", f"{title}, and make one backward pass after it")
+    Hoister(loop, draft := Draft(profile.program)).hoist()
+    return draft.proposal("safe", title)

@@ -9,6 +9,7 @@ from hotloop.rewrites.tools import drawing, header, lookup, throttle, windows
 from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.tools.windows import Window
 from hotloop.rules.rule import Finding
+from hotloop.source import syntax
 from hotloop.source.program import Statement
 
 _EVERY = 100
@@ -28,9 +29,27 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     if any("WATCH" in path for guard in guards for path in guard.reads):
         raise lookup.declined(statement, "this is already behind a switch")
 
+    if not window and len(draws) == 1 and (flag := drawing.flag_behind(profile, draws[0])):
+        yield _through_flag(profile, draws[0], *flag)
+        return
     if finding.gain <= _CHEAP_GAIN and len(steps) == 1 and (nth := _every_nth(profile, steps[0], draws, window)):
         yield nth
     yield _behind_switch(profile, draws, window)
+
+
+def _through_flag(profile: Profile, draw: Statement, caller: Statement, call: ast.Call, parameter: str) -> Proposal:
+    """The game's other users, such as a script that shows the trained agent, keep their drawing."""
+    draft = Draft(profile.program)
+    watch = header.watch_switch(draft, caller)
+    passed = lookup.argument(call, draw.scope.parameters.index(parameter), parameter)
+    if passed is None:
+        draft.set_keyword(caller, call, parameter, watch)
+    elif watch in syntax.paths_in(passed):
+        raise lookup.declined(caller, "this is already behind a switch")
+    else:
+        given = draft.atom(caller, passed)
+        draft.replace(caller, passed, watch if given == "True" else f"{given} and {watch}")
+    return draft.proposal("safe", "Train without drawing", f"Nothing is drawn during training unless {watch} is True.")
 
 
 def _behind_switch(profile: Profile, draws: list[Statement], window: Window | None) -> Proposal:

@@ -34,6 +34,17 @@ def own_drawing(profile: Profile, statement: Statement, blamed: set[Statement]) 
     return [other for run in lookup.runs_of(neighbours) if outermost.intersection(run) for other in run]
 
 
+def flag_behind(profile: Profile, statement: Statement) -> tuple[Statement, ast.Call, str] | None:
+    """For `if render: self.render()`: the one call in the training that decides this parameter, and its name."""
+    guard = statement.parent
+    name = ast.unparse(guard.node.test) if guard and isinstance(guard.node, ast.If) else ""
+    if not guard or name not in statement.scope.parameters or statement.block is not vars(guard.node)["body"]:
+        return None
+    stacks = profile.slices_in([statement])
+    callers = [found for found in lookup.callers(profile.program, statement.scope) if any(found[0] in part.statements for part in stacks)]
+    return (*callers[0], name) if len(callers) == 1 and len(guard.body) == 2 else None
+
+
 def _changes_game(profile: Profile, statement: Statement) -> bool:
     """Whether a drawing function also sets something that the rest of the game reads."""
     reached = lookup.reached_from(profile.program, [statement])

@@ -8,7 +8,7 @@ from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, branches, calls, helpers, iteration, lines, networks, shaping, text
+from hotloop.rewrites.vectoriser import arithmetic, backward, branches, calls, helpers, iteration, lines, networks, shaping, text
 from hotloop.rewrites.vectoriser.loop import Loop, sets_weights
 from hotloop.rewrites.vectoriser.translator import Translator
 from hotloop.rewrites.vectoriser.values import Batch, Each, Group, Item, Lost, Same
@@ -28,6 +28,11 @@ class Hoister(Translator):
         self._reasons: list[Declined] = []
         self._under_setting = 0
         self._goes_backward = any(statement.called_names & {"backward", "grad"} for statement in loop.reached)
+
+    def join_backward_passes(self) -> None:
+        """One pass after the loop lets the rows share a graph."""
+        backward.rewrite(self.loop, self.b.draft)
+        self._goes_backward = False
 
     def may_batch(self, network: Value) -> bool:
         switches = any(statement.called_names & {"train", "eval"} for statement in self.loop.reached)

@@ -20,6 +20,7 @@ Not reported: pixels that are used as observations, a demonstration after traini
 import ast
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from hotloop.analysis import libraries
 from hotloop.analysis.phases import Slice
@@ -68,11 +69,12 @@ def _is_needless(profile: Profile, line: Statement, slices: list[Slice]) -> bool
 
 def _drawing_call(profile: Profile, part: Slice) -> Statement | None:
     """The call of the user's own drawing function, which is the line to put behind a switch."""
-    inner = part.statements[-1].scope
-    draws = sum(libraries.purpose_of_calls(other) == "render" for other in inner.statements)
-    only_draws = draws > 1 and not any(isinstance(other.node, ast.Return) for other in inner.statements)
-    return (
-        part.statements[-2]
-        if only_draws and len(part.statements) > 1 and not profile.marks.among(inner.statements, "env")
-        else None
-    )
+    step = profile.environment.name.rpartition(".")[2] if profile.environment else ""
+    for caller, inside in pairwise(part.statements):
+        scope = inside.scope
+        draws = sum(libraries.purpose_of_calls(other) == "render" for other in scope.statements)
+        gives = any(isinstance(other.node, ast.Return) and other.node.value for other in scope.statements)
+        steps = {step, "step"} & {scope.name, *(name for other in scope.statements for name in other.called_names)}
+        if (draws > 1 or scope.name == "render") and isinstance(caller.node, ast.Expr) and not gives and not steps:
+            return caller
+    return None
