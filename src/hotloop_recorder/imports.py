@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
@@ -11,8 +12,11 @@ from typing import Any
 
 from hotloop_recorder.patching import hide_frame
 
+_LARGE = "torch torch._dynamo tensorflow keras jax matplotlib.pyplot pandas scipy.stats stable_baselines3"
+
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
-_untraced: set[str] = set()
+_large: dict[str, bool] = {}  # by name, whether to load it untraced
+loading: list[str] = []  # the large libraries whose bodies are running now
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
@@ -31,11 +35,28 @@ def stop_waiting() -> None:
         sys.meta_path.remove(_finder)
 
 
-def import_untraced(*names: str) -> None:
-    """Switch line tracing off while these modules load. It doubles the time that a large library takes."""
-    for name in names:
-        _untraced.add(name)
+def hasten_large_imports(without_tracing: bool = False) -> None:
+    """Most of a run's start-up goes into a few imports. Garbage collection and line tracing slow them."""
+    for name in _LARGE.split():
+        _large[name] = without_tracing
         when_imported(name, lambda _module: None)
+
+
+@contextlib.contextmanager
+def _hastened(name: str) -> Iterator[None]:
+    collecting = gc.isenabled()
+    gc.disable()
+    loading.append(name)
+    try:
+        with untraced() if _large[name] else contextlib.nullcontext():
+            yield
+    finally:
+        loading.remove(name)
+        if collecting:
+            if not gc.get_freeze_count():  # straight to the oldest generation, without a look at each object
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()
 
 
 @contextlib.contextmanager
@@ -75,7 +96,7 @@ class _Loader:
         name = module.__spec__.name
         module.__spec__.loader = module.__loader__ = self._loader
         try:
-            with untraced() if name in _untraced else contextlib.nullcontext():
+            with _hastened(name) if name in _large else contextlib.nullcontext():
                 self._loader.exec_module(module)
         except BaseException as error:
             hide_frame(error)

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from hotloop_recorder import imports
 from hotloop_recorder.patching import Function, replace
 
 # A sample costs 50 to 200 µs with cold caches, so there are only as many as put a share within a point or two.
@@ -49,6 +50,7 @@ class Timetable:
         """The next time that is due. Intervals are drawn afresh, so that sampling cannot lock on to the loop."""
         self.quick_samples -= 1
         mean = _SHORTEST_INTERVAL if self.quick_samples > 0 else self._usual_interval
+        mean = _LONGEST_INTERVAL if imports.loading else mean
         self.due = max(self.due, now - 10 * mean)
         while self.due <= now:
             self.due += mean * (0.5 + self._random.random())

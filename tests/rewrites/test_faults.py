@@ -103,6 +103,12 @@ def test_only_real_endings_are_stored(step, lines):
     assert fixed.safety == "unsafe" and fixed.run()["memory"] == [False, False, False, False, True]
 
 
+def test_a_sum_with_two_rates_and_no_mask_stops_nothing():
+    gae = "def gae(gamma, lmbda, total):\n    for gap in memory:\n        total = gap + gamma * lmbda * total\n"
+    script = Script("truncation-as-terminal", gae, episodes(NEW, "memory.append(term or trunc)  # here"))
+    assert "memory.append(term)" in script.fixed().text
+
+
 def test_a_merge_written_in_place():
     script = Script("truncation-as-terminal", episodes(NEW, "memory.append(term or trunc)  # here"))
     assert "memory.append(term)" in script.fixed().text

@@ -165,3 +165,18 @@ def test_an_update_in_the_scripts_own_loop():
 )
 def test_python_state_that_would_freeze_is_declined(text, reason):
     assert reason in Script("eager-tensorflow-update", SETUP, text).refusal()
+
+
+@pytest.mark.parametrize(
+    "use", ["model(data[:1]).numpy()", "model(data[:1], training=False)", "tf.argmax(model(data[:1])[0])"]
+)
+def test_an_eager_call_is_compiled_and_gives_what_it_gave(use):
+    script = Script("keras-call-per-step", SETUP, f"q = {use}  # here\n")
+    fixed = script.fixed()
+    assert "model.predict_on_batch(data[:1])" in fixed.text
+    assert type(fixed.run()["q"]) is type(script.before["q"])
+    assert_same(script, fixed, "q")
+
+
+def test_an_eager_call_in_training_mode_is_declined():
+    assert "options" in Script("keras-call-per-step", SETUP, "q = model(data[:1], training=True)  # here\n").refusal()

@@ -748,7 +748,8 @@ def test_an_encoder_that_is_called_twice_runs_once(tmp_path):
 @pytest.mark.parametrize("order", ["reversed(range(len(rewards)))", "range(len(rewards) - 1, -1, -1)"])
 def test_a_policy_that_is_run_and_differentiated_on_each_step_of_a_return_runs_once(tmp_path, order):
     body = f"""
-        states, actions, rewards = [row[0].numpy() for row in batch], [row[1] for row in batch], [row[2] for row in batch]
+        states = [row[0].numpy() for row in batch]
+        actions, rewards = [row[1] for row in batch], [row[2] for row in batch]
         G = 0
         for i in {order}:  # loop
             state = torch.tensor(states[i]).unsqueeze(0)

@@ -16,7 +16,7 @@ _CHANGES = "A NaN in the policy's output is no longer reported where the distrib
 
 def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     first = finding.diagnosis.statement
-    blamed = {first, *(found for part in finding.diagnosis.waste if (found := profile.blame(part.stack)))}
+    blamed = {first, *(found for part in finding.diagnosis.waste for found in part.statements[-1:])}
     draft = Draft(profile.program)
     for statement in blamed:
         for call in statement.calls:

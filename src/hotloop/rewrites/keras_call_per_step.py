@@ -51,7 +51,7 @@ def _compiled_calls(profile: Profile, finding: Finding) -> Proposal:
         for call in statement.calls:
             model, result = profile.value(statement, call.func), lookup.value_of(profile, statement, call)
             is_plain = len(call.args) == 1 and {*map(ast.unparse, call.keywords)} <= {"training=False"}
-            if not (model and model.layers and is_plain and result and result.type == "tensor"):
+            if not (model and model.layers and is_plain) or (result and result.type != "tensor"):
                 continue
             draft.follow(statement, call.func, ".predict_on_batch")
             draft.keep_arguments(statement, call, call.args)

@@ -1,6 +1,7 @@
 """Give the learner a flag that is true only for a real ending. The merged flag still ends the episode."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from hotloop.analysis import learning
@@ -11,6 +12,8 @@ from hotloop.rewrites.tools.draft import Draft
 from hotloop.rules.rule import Finding
 from hotloop.source import flow, syntax
 from hotloop.source.program import Statement
+
+_TRACE_DECAY = re.compile(r"lam|lmb|λ|tau", re.I)  # a second rate in a sum, and not a mask
 
 
 def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
@@ -162,7 +165,8 @@ def _require_flag_only_masks(profile: Profile, use: Statement) -> None:
     for found in learning.discountings(profile):
         loop = found.statement.loops[:1]
         branches = any(isinstance(s.node, ast.If) for outer in loop for s in outer.body)
-        if not found.bootstraps and (len(found.future) > 1 or branches):
+        factors = [factor for factor in found.future if not _TRACE_DECAY.search(syntax.path_of(factor) or "")]
+        if not found.bootstraps and (len(factors) > 1 or branches):
             raise lookup.declined(found.statement, "the stored flag may also mark where episodes end in this sum")
 
 

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from hotloop_recorder.imports import when_imported
+from hotloop_recorder.imports import hasten_large_imports, when_imported
 from hotloop_recorder.probes import handwritten
 from hotloop_recorder.probes.environments import Environments
 from hotloop_recorder.recorder import Recorder
@@ -39,6 +39,7 @@ def install(recorder: Recorder) -> Environments:
 
         return attach
 
+    hasten_large_imports()
     environments = Environments(recorder)
     handwritten.watch(recorder, environments)
     for probes, target in ((_ENVIRONMENT_PROBES, environments), (_LEARNER_PROBES, recorder)):

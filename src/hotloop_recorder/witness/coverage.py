@@ -12,12 +12,11 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from hotloop_recorder.imports import import_untraced, when_imported
+from hotloop_recorder.imports import hasten_large_imports, when_imported
 from hotloop_recorder.patching import Function, replace
 
 _HAS_COLUMNS = hasattr(CodeType, "co_positions")
 _GENERATED = "__autograph_generated"
-_LARGE_LIBRARIES = "torch torch._dynamo tensorflow keras jax matplotlib.pyplot pandas scipy.stats stable_baselines3"
 
 
 class Coverage:
@@ -33,7 +32,7 @@ class Coverage:
         )
 
     def start(self) -> None:
-        import_untraced(*_LARGE_LIBRARIES.split())
+        hasten_large_imports(without_tracing=True)
         sys._getframe().f_trace_opcodes = True  # Python 3.12 reports none unless a frame asked before tracing began
         sys.settrace(self._on_call)
         threading.settrace(self._on_call)

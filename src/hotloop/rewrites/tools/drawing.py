@@ -41,7 +41,11 @@ def flag_behind(profile: Profile, statement: Statement) -> tuple[Statement, ast.
     if not guard or name not in statement.scope.parameters or statement.block is not vars(guard.node)["body"]:
         return None
     stacks = profile.slices_in([statement])
-    callers = [found for found in lookup.callers(profile.program, statement.scope) if any(found[0] in part.statements for part in stacks)]
+    callers = [
+        found
+        for found in lookup.callers(profile.program, statement.scope)
+        if any(found[0] in part.statements for part in stacks)
+    ]
     return (*callers[0], name) if len(callers) == 1 and len(guard.body) == 2 else None
 
 

@@ -19,7 +19,7 @@ _CLEARS = {"clf", "cla", "clear", "subplots", "close"}
 _ADDS = {"plot", "scatter", "bar", "errorbar", "fill_between", "hist", "semilogy", "axvline", "lineplot"}
 _EXITS = {"exit", "quit", "_exit"}
 _SHARE = 0.01  # of the time that the figure may go on taking
-_SHORTEST_SECONDS = 10
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 10, 60
 
 
 def is_plotting(statement: Statement) -> bool:
@@ -42,9 +42,8 @@ def throttled(profile: Profile, finding: Finding, statement: Statement) -> Propo
 
     draft = Draft(profile.program)
     times = profile.runs(run[0]) or profile.span.total("resets") or 1.0
-    seconds = throttle.rounded_up(
-        min(120, max(_SHORTEST_SECONDS, seconds_in(finding.diagnosis.waste) / times / _SHARE))
-    )
+    affordable = throttle.rounded_up(seconds_in(finding.diagnosis.waste) / times / _SHARE)
+    seconds = min(_LONGEST_SECONDS, max(_SHORTEST_SECONDS, affordable))
     interval = header.setting(draft, first, "PLOT_SECONDS", seconds, "how long to train between two plots")
     if len(lookup.within(run)) == 1:
         again = draft.text(run[0], run[0].node)

@@ -8,7 +8,18 @@ from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import lookup
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser import arithmetic, backward, branches, calls, helpers, iteration, lines, networks, shaping, text
+from hotloop.rewrites.vectoriser import (
+    arithmetic,
+    backward,
+    branches,
+    calls,
+    helpers,
+    iteration,
+    lines,
+    networks,
+    shaping,
+    text,
+)
 from hotloop.rewrites.vectoriser.loop import Loop, sets_weights
 from hotloop.rewrites.vectoriser.translator import Translator
 from hotloop.rewrites.vectoriser.values import Batch, Each, Group, Item, Lost, Same

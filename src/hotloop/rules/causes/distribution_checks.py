@@ -15,6 +15,7 @@ The checks are what turns a NaN into an error, so put them back while you debug.
 Not reported: one distribution for each batch.
 """
 
+import re
 from collections.abc import Iterator
 
 from hotloop.analysis import libraries
@@ -23,6 +24,7 @@ from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, rule, wasted
 
 _CHECKS = r"torch/distributions/(constraints\.py:|distribution\.py:(__init__|_validate_sample)$)"
+_BUILDS = re.compile(r"^torch\.distributions\.(\w+\.)?[A-Z]\w+$")
 
 
 @rule("time", "Pass `validate_args=False`.")
@@ -32,12 +34,17 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     groups = evidence.by_statement(profile, checking)
     if groups:
         building = [
-            line for line, _ in groups if any(name.startswith("torch.distributions") for name in line.full_names)
+            line
+            for part in checking
+            for scope in {statement.scope for statement in part.statements[-1:]}
+            for line in scope.statements
+            if any(_BUILDS.search(name) for name in line.full_names)
         ]
-        line = (building or [groups[0][0]])[0]
+        sampled = {statement for part in checking for statement in part.statements[-1:]}
+        line = max(building, key=sampled.__contains__, default=groups[0][0])
         yield Diagnosis(
             line,
             f"the checks take {evidence.cost_per_unit(profile, checking)}",
             wasted(checking, 0.9),
-            node=evidence.call_in(line, lambda call: line.full_name(call).startswith("torch.distributions")),
+            node=evidence.call_in(line, lambda call: _BUILDS.search(line.full_name(call))),
         )

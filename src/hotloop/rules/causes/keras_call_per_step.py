@@ -1,7 +1,7 @@
 """A Keras model is called the slow way, on one state or one minibatch.
 
 `predict` and `fit` are made for whole data sets. Each call builds a data pipeline and a list of callbacks, which takes
-far longer than a small network does. On TensorFlow, `model(state)` is quicker, but it still runs each layer from Python.
+far longer than a small network does. On TensorFlow, `model(state)` is quicker, but still runs each layer from Python.
 
 ```python
 # Slow
@@ -91,7 +91,9 @@ def _called_eagerly(profile: Profile) -> Iterator[Diagnosis]:
     eager = [
         part
         for part in profile.slices
-        if not part.probe and libraries.has_frame(part.stack, _KERAS_CALL) and libraries.has_frame(part.stack, "^tensorflow/")
+        if not part.probe
+        and libraries.has_frame(part.stack, _KERAS_CALL)
+        and libraries.has_frame(part.stack, "^tensorflow/")
     ]
     groups = [group for group in evidence.by_statement(profile, eager) if group[0] in counts.keys() - taped]
     if groups:
