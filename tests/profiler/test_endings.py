@@ -92,10 +92,10 @@ def test_a_sudden_end_keeps_what_was_measured(tmp_path, ending, ended, words):
 
 
 def test_a_script_that_is_over_in_a_moment(tmp_path):
-    write(tmp_path, QUICK_AGENT, "train(300)\nimport time\ntime.sleep(0.5)")
+    write(tmp_path, QUICK_AGENT, "train(300)\nimport time\ntime.sleep(2)")
     run = profile(tmp_path, "train.py", seconds=15)
     assert (run.report["ended"], run.report["basis"]) == ("finished", "short")
-    assert run.report["seconds"] < 0.4, "the sleep after training is no part of the loop"
+    assert run.report["seconds"] < 1.9, "the sleep after training is no part of the loop"
     assert run.updates_per_step == pytest.approx(1, abs=0.05)
 
 

@@ -198,3 +198,9 @@ def test_workers_that_copy_one_environment_are_declined():
         envs = gym.vector.AsyncVectorEnv([lambda: env] * 2)  # here
     """
     assert "share" in Script("subprocess-cheap-env", text, runs=False).refusal()
+
+
+def test_a_resize_that_no_sample_fell_on_is_still_found():
+    text = "import numpy as np\nfrom skimage.transform import resize\nsmall = resize(np.ones((8, 8)), (4, 4))  # here\n"
+    script = Script("slow-preprocessing", text)
+    assert [found.statement for found in script.finding.rule.find(script.profile)] == script.marked("# here")

@@ -7,7 +7,7 @@ import pytest
 from hotloop.report.manual import manual
 from hotloop.rules import all_rules
 from rules.expectations import CASES, CASES_FOLDER, EXAMPLES, SCRIPTS, UPDATES_PER_STEP, marked
-from running import ROOT, covers, hotloop, profile, write
+from running import QUICK_AGENT, ROOT, covers, hotloop, profile, write
 
 # These need a GPU or idle cores, so test_recorded_runs.py holds them to stored runs.
 TESTED_ON_RECORDINGS = {"tiny-model-on-gpu", "too-many-threads"}
@@ -83,21 +83,17 @@ def test_every_rule_has_both_kinds_of_test():
     assert firing == quiet == set(all_rules()) - TESTED_ON_RECORDINGS
 
 
-@pytest.mark.parametrize(
-    ("comment", "options", "heard"),
-    [
-        ("# hotloop: ignore[slow-env]", (), True),
-        ("# hotloop: ignore[slow-env, sleep-in-training]", (), False),
-        ("# hotloop: ignore", (), False),
-        ("", ("--ignore", "sleep-in-training"), False),
-    ],
-)
-def test_silencing(tmp_path, comment, options, heard):
-    source = (CASES_FOLDER / "warehouse-sarsa" / "train.py").read_text()
-    write(tmp_path, source.replace("sleep(0.005)", f"sleep(0.005)  {comment}"))
-    run = profile(tmp_path, *options, "train.py", seconds=0.2)
-    assert ("sleep-in-training" in run.rules()) == heard
-    assert ("1 finding silenced" in run.notes) != heard
+def test_silencing(tmp_path):
+    comments = ["# hotloop: ignore[slow-env]", "# hotloop: ignore[slow-env, sleep-in-training]", "# hotloop: ignore"]
+    sleeps = "".join(f"        time.sleep(0.02)  {comment}\n" for comment in comments)
+    script = write(tmp_path, "import time", QUICK_AGENT + sleeps, "train(10**9)")
+    heard = script.read_text().splitlines().index(sleeps.splitlines()[0]) + 1
+    run = profile(tmp_path, "train.py", seconds=1)
+    assert [found["line"] for found in run.findings(minor=True) if found["rule"] == "sleep-in-training"] == [heard]
+    assert "2 findings silenced" in run.notes
+    run = profile(tmp_path, "--ignore", "sleep-in-training", "train.py", seconds=0.2)
+    assert "sleep-in-training" not in run.rules(minor=True)
+    assert "silenced" in run.notes
 
 
 def test_the_manual_is_the_rules_own_text(tmp_path):

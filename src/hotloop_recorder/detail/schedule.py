@@ -99,7 +99,7 @@ class Schedule:
         if settings.detail == "only":  # it may end at any moment, so the most telling instruments go first
             yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS, most=5))
         yield from self._watch(self._timers, self._cycles(_TIMER_SECONDS))
-        yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS, least=2))
+        yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS * min(1.0, settings.seconds), least=2))
         if not settings.full and settings.detail != "only":  # a switch may change rounding
             for name, switch in self._recorder.instruments.switches.items():
                 yield from self._try_switch(name, switch)
@@ -114,6 +114,8 @@ class Schedule:
             yield from self._watch(self._inspectors, self._stretches(kind, 10 * _INSPECTOR_SECONDS, 1 << 30))
             while self._anchor == kind:
                 yield
+        if not any(self._seen.get(inspector, {}).get("step-update") for inspector in self._inspectors):
+            yield from self._watch(self._inspectors, self._cycles(0.0))  # the episode was not as long as the one before
 
     def _watch(self, instruments: list[Instrument], span: Plan) -> Plan:
         for instrument in instruments:

@@ -33,6 +33,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     candidates = profile.slices_of("preprocess", "env", "act", "replay", "other")
     general = [part for part in candidates if libraries.has_frame(part.stack, _GENERAL_PURPOSE)]
     groups = evidence.by_statement(profile, general)
+    groups = groups or [(line, []) for line in profile.program.statements if _resizes_each_frame(profile, line)]
     how = "a general-purpose library"
     if not groups and all(network.dtype != "float64" for network in profile.detail.networks.values()):
         groups = [
@@ -45,10 +46,16 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         slices = [part for _, parts in groups for part in parts]
         yield Diagnosis(
             groups[0][0],
-            f"each frame goes through {how}, which takes {evidence.cost_per_unit(profile, slices)}",
+            f"each frame goes through {how}"
+            + f", which takes {evidence.cost_per_unit(profile, slices)}" * bool(slices),
             wasted(slices, 0.9 if general else 0.6),
             also=[line for line, _ in groups],
         )
+
+
+def _resizes_each_frame(profile: Profile, line: Statement) -> bool:
+    """Beside a slow step, the samples of a short run can miss it."""
+    return any(name.startswith("skimage.") for name in line.full_names) and profile.runs(line) >= profile.units / 2
 
 
 def _makes_float64(profile: Profile, line: Statement) -> bool:
