@@ -18,16 +18,18 @@ class Endings:
 
     def __init__(self) -> None:
         self.forced = 0
-        self._last = 0
+        self._last = self._steps_learning = 0
 
     def force(self, result: Any, step: int, learning: bool) -> Any:
         gap = _STEPS_BETWEEN_ENDINGS if learning else max(_STEPS_BETWEEN_ENDINGS, step // _WARM_UP_THINNING)
-        flags = _flags_in(result) if step - self._last >= gap else []
+        self._steps_learning += learning
+        is_first = learning and self._steps_learning == 1  # a proof of a slow script may last only a few steps
+        flags = _flags_in(result) if is_first or step - self._last >= gap else []
         if not flags:
             return result
         self._last = step
         self.forced += 1
-        index = flags[-1] if self.forced % _TRUNCATE_EVERY == 0 else flags[0]
+        index = flags[-1] if self.forced % _TRUNCATE_EVERY == 0 and not is_first else flags[0]
         return (*result[:index], type(result[index])(True), *result[index + 1 :])
 
 
