@@ -59,6 +59,7 @@ class Reference:
         try:
             self._begin()
             enough = self._run.latest.total_updates >= _LEAST_UPDATES or not self._run.trial.ended or not lab.learns
+            enough &= self._run.latest.finite
         except TrialFailed:
             enough = False
         if not enough:  # forced endings broke the script, or used up its episodes

@@ -10,6 +10,7 @@ from typing import Any
 _STEPS_BETWEEN_ENDINGS = 10
 _WARM_UP_THINNING = 20  # a long warm-up gets fewer, or a script with a fixed number of episodes would run out of them
 _TRUNCATE_EVERY = 4  # of the forced endings
+_SHORTEST_EPISODE = 2  # the returns of a single step have no standard deviation
 _MOST_ITEMS = 16
 
 
@@ -18,16 +19,18 @@ class Endings:
 
     def __init__(self) -> None:
         self.forced = 0
-        self._last = self._steps_learning = 0
+        self._last = self._episode_steps = 0
+        self._forced_while_learning = False
 
     def force(self, result: Any, step: int, learning: bool) -> Any:
         gap = _STEPS_BETWEEN_ENDINGS if learning else max(_STEPS_BETWEEN_ENDINGS, step // _WARM_UP_THINNING)
-        self._steps_learning += learning
-        is_first = learning and self._steps_learning == 1  # a proof of a slow script may last only a few steps
-        flags = _flags_in(result) if is_first or step - self._last >= gap else []
-        if not flags:
+        is_first = learning and not self._forced_while_learning  # a proof of a slow script may last only a few steps
+        flags = _flags_in(result)
+        self._episode_steps += 1
+        if not flags or self._episode_steps < _SHORTEST_EPISODE or not (is_first or step - self._last >= gap):
+            self._episode_steps *= not any(result[index] for index in flags)
             return result
-        self._last = step
+        self._last, self._episode_steps, self._forced_while_learning = step, 0, learning
         self.forced += 1
         index = flags[-1] if self.forced % _TRUNCATE_EVERY == 0 and not is_first else flags[0]
         return (*result[:index], type(result[index])(True), *result[index + 1 :])
