@@ -39,3 +39,20 @@ def test_idle_steps_at_the_start_of_a_game_are_no_gain_and_hide_none():
 def test_fewer_updates_per_step_are_timed_by_steps():
     timing = timing_of([(Stretch(0.1, 1, 32), Stretch(0.1, 20, 20))] * 5)
     assert (timing.gain, timing.updates_per_step) == (pytest.approx(20), (32, 1))
+
+
+def game(step_seconds, ending_seconds, rng):
+    """One turn of a game whose episodes last 70 steps on average, and end in a long update."""
+    seconds = steps = resets = 0
+    while seconds < 0.07:
+        ended = rng.random() < 1 / 70
+        seconds, steps, resets = seconds + step_seconds + ended * ending_seconds, steps + 1, resets + ended
+    return Stretch(seconds * rng.lognormvariate(0, 0.1), steps, 0, resets)
+
+
+@pytest.mark.parametrize(("ending", "gain"), [(0.3, 1.0), (0.2, 1.3)])
+def test_the_luck_of_episode_lengths_neither_makes_nor_hides_a_gain(ending, gain):
+    rng = random.Random(0)
+    timings = [timing_of([(game(0.002, 0.3, rng), game(0.002, ending, rng)) for _ in range(30)]) for _ in range(40)]
+    assert sum(timing.low < gain < timing.high for timing in timings) >= 37
+    assert abs(sum(timing.beyond_noise for timing in timings) - 40 * (gain > 1)) <= 2

@@ -23,6 +23,7 @@ _CATCH_UP_SECONDS, _NEARLY = 3.0, 0.85
 _GAIN_BEYOND_DRIFT = 2.0
 _MOST_RESTARTS = 8  # of scripts that are over in a moment, and so spend their time starting
 _SMALLEST_GAIN = 1.02
+_FEWEST_EPISODES = 4
 _WANTED_PRECISION = 0.15
 _LONE_ROUND_DOUBT = 1.5
 # Student's t at 99%, one-sided, by degrees of freedom. It is stricter than usual because we look several times.
@@ -33,6 +34,7 @@ class Stretch(NamedTuple):
     seconds: float
     work: int  # steps, or updates where there is no environment
     updates: int
+    resets: int = 0
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Runner:
         answer = trial.ask("time", seconds=seconds)
         self.position = answer.position
         work = answer.steps if self._lab.has_steps else answer.updates
-        return Stretch(answer.seconds, work, answer.updates) if work else None
+        return Stretch(answer.seconds, work, answer.updates, answer.resets) if work else None
 
 
 def duel(before: Runner, after: Runner, least_seconds: float = 0.0, must_decide: bool = True) -> Timing:
@@ -156,12 +158,12 @@ def timing_of(rounds: Sequence[tuple[Stretch, Stretch]]) -> Timing:
         before, after = ([stretch._replace(work=stretch.updates) for stretch in side] for side in measured)
         shares = [statistics.fmean(shares)] * 2
     count = len(rounds)
-    gain = _speed(after) / _speed(before)
+    gain = _gain(before, after)
     long = max(stretch.seconds for stretch in before) >= _LONG_STRETCH_SECONDS
     doubt = _LONE_ROUND_DOUBT if long else math.inf
     if count > 1:
         without = [
-            math.log(_speed(after[:index] + after[index + 1 :]) / _speed(before[:index] + before[index + 1 :]))
+            math.log(_gain(before[:index] + before[index + 1 :], after[:index] + after[index + 1 :]))
             for index in range(count)
         ]
         error = statistics.pstdev(without) * math.sqrt(count - 1)
@@ -177,6 +179,30 @@ def _keep_one_rhythm(before: Sequence[Stretch], after: Sequence[Stretch]) -> boo
     rhythms = [[Fraction(stretch.updates, stretch.work) for stretch in side] for side in (before, after)]
     usual = statistics.mode(rhythms[0])
     return len(before) > 2 and all(all(side) and side.count(usual) > len(side) / 2 for side in rhythms)
+
+
+def _gain(before: Sequence[Stretch], after: Sequence[Stretch]) -> float:
+    """As if both sides had played episodes of one length. Where an episode's end is costly, their luck would decide."""
+    if min(sum(stretch.resets > 0 for stretch in side) for side in (before, after)) < _FEWEST_EPISODES:
+        return _speed(after) / _speed(before)
+    both = [*before, *after]
+    rate = sum(stretch.resets for stretch in both) / sum(stretch.work for stretch in both)
+    return _seconds_per_step(before, rate) / _seconds_per_step(after, rate)
+
+
+def _seconds_per_step(stretches: Sequence[Stretch], resets_per_step: float) -> float:
+    """The cost of an episode's end comes from a least-squares fit, and is held between nothing and all of the time."""
+    seconds, work, resets = (
+        [getattr(stretch, name) for stretch in stretches] for name in ("seconds", "work", "resets")
+    )
+
+    def dot(first: Sequence[float], second: Sequence[float]) -> float:
+        return sum(a * b for a, b in zip(first, second, strict=True))
+
+    spread = dot(work, work) * dot(resets, resets) - dot(work, resets) ** 2
+    fitted = (dot(work, work) * dot(resets, seconds) - dot(work, resets) * dot(work, seconds)) / spread if spread else 0
+    each = min(max(0.0, fitted), sum(seconds) / sum(resets))
+    return (sum(seconds) - each * sum(resets)) / sum(work) + each * resets_per_step
 
 
 def _speed(stretches: Sequence[Stretch]) -> float:

@@ -198,8 +198,8 @@ class _Session:
         while True:
             yield
             if self._at_boundary:
-                steps, updates = (now - then for now, then in zip(self._counts(), first))
-                self._answer = {"seconds": perf_counter() - start, "steps": steps, "updates": updates}
+                steps, updates, resets = (now - then for now, then in zip(self._counts(), first))
+                self._answer = {"seconds": perf_counter() - start, "steps": steps, "updates": updates, "resets": resets}
                 if self._answer["seconds"] >= seconds:
                     return
 
@@ -212,8 +212,8 @@ class _Session:
         while perf_counter() - start < seconds:
             yield
 
-    def _counts(self) -> tuple[int, int]:
-        return self._meter.steps, self._meter.updates
+    def _counts(self) -> tuple[int, int, int]:
+        return self._meter.steps, self._meter.updates, self._meter.resets
 
     def _stop_observing(self) -> None:
         if self._observer:
