@@ -14,7 +14,7 @@ from hotloop.launch.progress import reason_to_stop
 from hotloop.recording.events import Process, Tick, Usage
 from hotloop.recording.model import Log
 from profiler.awkward import FINDING, SLEEPER, found, processes_in, profiled, without_privileges
-from running import ENVIRONMENT, HOTLOOP, ROOT, profile, write
+from running import ENVIRONMENT, HOTLOOP, ROOT, hotloop, profile, write
 
 FOREVER = "train(10**9)\n"
 
@@ -156,6 +156,19 @@ def test_fix_in_a_read_only_folder_on_a_linked_latin_1_script_that_resists(tmp_p
     assert b"\t\t\t\ttime.sleep(0.003)\r\n" in fixed.read_bytes() and b"print('\xe9')" in fixed.read_bytes()
     assert {path.read_bytes() for path in project.iterdir()} == {content}
     assert not processes_in(project) and not list(tmp_path.glob("hotloop-*"))
+
+
+@pytest.mark.parametrize(
+    ("start", "wait", "words"),
+    [
+        ("os.wait() if os.fork() else train(10**9)", 280, "in child processes"),
+        ("time.sleep(1000)", 0.5, "Raise --wait"),
+    ],
+)
+def test_fix_says_at_once_what_it_cannot_work_on(tmp_path, start, wait, words):
+    write(tmp_path, SLEEPER, start)
+    done = hotloop(tmp_path, "fix", "--seconds", 0.2, "--wait", wait, "train.py")
+    assert done.returncode == 1 and words in done.stderr and "Trying" not in done.stderr
 
 
 def test_our_own_log_is_not_a_changed_file(tmp_path):

@@ -11,13 +11,13 @@ from running import QUICK_AGENT, profile, write
 SKIPPING = """
 import gymnasium as gym
 
-class Skip(gym.Wrapper):
+class SkipVectors(gym.Wrapper):
     def step(self, action):
         for _ in range(3):
             result = self.env.step(action)
         return result
 
-skipping, plain = Skip(gym.make("MountainCar-v0")), gym.make("MountainCar-v0")
+skipping, plain = SkipVectors(gym.make("MountainCar-v0")), gym.make("MountainCar-v0")
 for env in (skipping, plain, plain.unwrapped):
     env.reset()
     for _ in range(100):

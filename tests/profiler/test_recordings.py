@@ -17,7 +17,7 @@ from rich.console import Console
 
 from hotloop.errors import UsageError
 from hotloop.recording import files, limits
-from hotloop.recording.events import AnyEvent, SettledAtOnce
+from hotloop.recording.events import AnyEvent, SettledAtOnce, Window
 from hotloop.recording.spool import SpoolReader
 from hotloop.report.html import to_html
 from hotloop.report.json import to_json
@@ -168,6 +168,13 @@ def test_a_torn_spool_keeps_its_whole_lines(tmp_path_factory, pieces):
     folder = tmp_path_factory.mktemp("spool")
     (folder / "process-0.jsonl").write_bytes(b"".join(pieces) + b'\n{"event":"settled_at_once"}\n')
     assert SpoolReader(folder).read()[-1] == SettledAtOnce()
+
+
+def test_a_network_may_be_called_on_no_rows(tmp_path):
+    recording = files.load(SAMPLE)
+    for call in (call for window in recording.processes[0].all(Window) for call in window.network_calls):
+        call.rows = 0
+    assert not summarise(recording, tmp_path).findings.failed
 
 
 def test_numbers_that_json_lacks_lose_no_event(tmp_path):

@@ -53,7 +53,7 @@ def needed_flops(profile: Profile) -> float:
     total = 0.0
     frozen: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for call in detail.network_calls:
-        if call.network not in detail.networks:
+        if call.network not in detail.networks or not call.calls * call.rows:  # as for a mask that selects nothing
             continue
         flops = call.calls * call.rows * detail.networks[call.network].flops_per_row
         learns = call.trained or call.method in ("fit", "train_on_batch")

@@ -60,10 +60,8 @@ class Search:
     def _search(self) -> None:
         result = self.result
         profile = self._profile()
-        if crash := profile.recording.crash:
-            raise HotloopError(f"The script crashed ({crash}). Mend that first; `hotloop profile` shows its output.")
-        if profile.timeline.basis == "no-loop":
-            raise HotloopError("No steps or updates were seen. `hotloop profile` says what to try, such as --step.")
+        if obstacle := _obstacle_in(profile):
+            raise HotloopError(obstacle)
         result.unit = profile.unit
         self._judge = Judge(self._lab, result.version)
         for _ in range(_MOST_ROUNDS):
@@ -204,3 +202,17 @@ class Search:
         return Cause(
             finding.rule.name, finding.rule.kind, finding.file, spot, finding.evidence, finding.mend, finding.share
         )
+
+
+def _obstacle_in(profile: Profile) -> str | None:
+    if crash := profile.recording.crash:
+        return f"The script crashed ({crash}). Mend that first; `hotloop profile` shows its output."
+    if profile.timeline.basis == "no-loop" and profile.outcome.reason == "wait":
+        return "No steps or updates were seen before the wait ran out. Raise --wait, or name the step with --step."
+    if profile.timeline.basis == "no-loop":
+        return "No steps or updates were seen. `hotloop profile` says what to try, such as --step."
+    if not any(log.is_root and (log.steps or log.updates) for log in profile.recording.processes):
+        return (
+            "The training runs in child processes, where no fix can be checked. `hotloop profile` shows what to mend."
+        )
+    return None

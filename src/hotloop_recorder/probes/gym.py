@@ -16,7 +16,8 @@ def attach(gym: Any, environments: Environments) -> None:
     single, vector = Family(describe), Family(describe_vector, lambda env: int(env.num_envs))
 
     def visit(cls: Any) -> None:
-        environments.probe_class(cls, vector if any("Vector" in base.__name__ for base in cls.__mro__) else single)
+        bases = [base.__name__ for base in cls.__mro__ if str(base.__module__).startswith(f"{gym.__name__}.")]
+        environments.probe_class(cls, vector if any("Vector" in name for name in bases) else single)
 
     def noting(make: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
