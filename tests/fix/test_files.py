@@ -8,7 +8,7 @@ import pytest
 
 from hotloop.errors import HotloopError, UsageError
 from hotloop.fix import saving
-from hotloop.fix.version import BadEdit, Version
+from hotloop.fix.version import BadEdit, Version, overlap
 from hotloop.rewrites.rewrite import Edit
 
 BEFORE = "if True:  # café\n\tname = 'é' + old\n\tkeep = 1  \n\x0c\nlast = 2"
@@ -102,3 +102,9 @@ def test_output_takes_a_fixed_import_along_and_never_overwrites_it(tmp_path):
     with pytest.raises(UsageError, match="another folder"):
         saving.write_copy(version, script, script.with_name("fast.py"))
     assert script.with_name("brain.py").read_bytes() == b"x = 1\r\n"
+
+
+def test_two_proposals_may_share_an_import_and_not_a_line_that_they_change():
+    importing, nesting = Edit.inserting("a.py", 1, "import time\n"), Edit("a.py", (9, 0), (9, 1), "     ")
+    assert not overlap([importing, nesting], [importing])
+    assert overlap([importing, nesting], [nesting])

@@ -94,8 +94,9 @@ class Version:
 
 
 def overlap(first: Iterable[Edit], second: Iterable[Edit]) -> bool:
+    """Two findings may lead to one rewrite, so an edit that both sides make counts too, unless it only inserts."""
     others = list(second)
-    return any(a != b and a.file == b.file and a.start < b.end and b.start < a.end for a in first for b in others)
+    return any(a.file == b.file and a.start < b.end and b.start < a.end for a in first for b in others)
 
 
 def _python(file: str, content: bytes) -> bytes:
