@@ -86,7 +86,7 @@ def test_a_plot_does_not_wait_for_its_window_to_be_closed(tmp_path):
 
 def test_a_deadlock_and_a_segfault_name_their_line(tmp_path):
     deadlock = "import threading\nlock = threading.Lock()\nwith lock:\n    lock.acquire()"
-    assert "It was then at train.py:4." in profiled(write(tmp_path, deadlock), wait=3).notes
+    assert "It was then at train.py:4." in profiled(write(tmp_path, deadlock), wait=2).notes
     assert 'train.py", line 2 in <module>' in profiled(write(tmp_path, "import ctypes\nctypes.string_at(0)")).stdout
 
 
@@ -96,6 +96,11 @@ def test_a_hang_while_the_detail_is_taken_gets_no_longer_than_any_other():
 
     log = Log([Process(1, True, "3.11"), tick(1, "steady", 9), tick(2, "detail", 9), tick(9, "detail", 0)])
     assert [reason_to_stop(Job("", wait=wait), [log], 9) for wait in (5, 8)] == ["stalled", None]
+
+
+def test_the_wait_begins_once_python_has_started():
+    log = Log([Process(1, True, "3.11"), Tick(8, 1, 1, "startup", False, 1, "signal", [], {}, 0, 0, 0, 0, 0, 0)])
+    assert [reason_to_stop(Job("", wait=5), [log], elapsed) for elapsed in (12, 14)] == [None, "wait"]
 
 
 def test_a_deadlock_that_holds_the_gil_is_ended(tmp_path):

@@ -10,6 +10,7 @@ from hotloop.recording.model import Log, lead_of
 
 _RECENT_SECONDS = 3.0
 _DETAIL_SECONDS = 90.0
+_SILENT_SECONDS = 10.0  # allowed on top of the wait, to a script whose recorder says nothing
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def reason_to_stop(job: Job, processes: list[Log], elapsed: float) -> str | None
     ticks = lead.all(Tick)
     measuring = [tick for tick in ticks if tick.stage in ("settling", "steady", "detail")]
     if not measuring or ticks[-1].stage in ("startup", "warmup"):
-        return "wait" if elapsed > job.wait else None
+        # From the first sign of life, so that a busy computer does not use the wait up in starting Python.
+        first_sign = min((tick.time for log in processes for tick in log.all(Tick)[:1]), default=_SILENT_SECONDS)
+        return "wait" if elapsed - first_sign > job.wait else None
     if not lead.is_root and not lead.updates:  # workers step, and nothing that we can see learns
         patience = job.wait if any(log.all(OptimizerBuilt) for log in processes) else job.seconds + 1
         return "measured" if sum(tick.seconds for tick in measuring) > patience else None
