@@ -114,7 +114,7 @@ class Schedule:
             yield from self._watch(self._inspectors, self._stretches(kind, 10 * _INSPECTOR_SECONDS, 1 << 30))
             while self._anchor == kind:
                 yield
-        if not any(self._seen.get(inspector, {}).get("step-update") for inspector in self._inspectors):
+        if not any("step-update" in self._seen.get(inspector, ()) for inspector in self._inspectors):
             yield from self._watch(self._inspectors, self._cycles(0.0))  # the episode was not as long as the one before
 
     def _watch(self, instruments: list[Instrument], span: Plan) -> Plan:
