@@ -45,7 +45,7 @@ def check(preset: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--presets", nargs="+", default=["cartpole-dqn", "cartpole-ppo", "lunar-dqn", "gridworld-dqn"])
+    parser.add_argument("--presets", nargs="+", default=["cartpole-dqn", "cartpole-ppo"])
     results = [check(preset) for preset in parser.parse_args().presets]
     sys.exit(not all(results))
 

@@ -11,6 +11,7 @@ import numpy as np
 from hotloop.train.arrays import Arrays, Flags, Floats, Integers, Observations
 from hotloop.train.checkpoint import Saved
 from hotloop.train.jit import kernel, subroutine
+from hotloop.train.prefetch import prefetch
 from hotloop.train.randomness import Stream, below
 
 NONE = -1
@@ -181,7 +182,10 @@ def fill_batch(batch: Batch, ring: Ring, stream: Stream, n_steps: int, gamma: fl
     """
     oldest = ring.counts[_OLDEST]
     for row in range(batch.actions.size):
-        first = last = (oldest + below(stream, ring.counts[_ADDED] - oldest)) % ring.actions.size
+        batch.actions[row] = (oldest + below(stream, ring.counts[_ADDED] - oldest)) % ring.actions.size
+    _prefetch(ring, batch.actions, n_steps)
+    for row in range(batch.actions.size):
+        first = last = batch.actions[row]
         total = float(ring.rewards[first])
         discount = gamma
         for _ in range(n_steps - 1):
@@ -195,3 +199,21 @@ def fill_batch(batch: Batch, ring: Ring, stream: Stream, n_steps: int, gamma: fl
         batch.discounts[row] = 0.0 if ring.terminated[last] else discount
         copy_observation(ring, first, np.False_, batch.observations[row])
         copy_observation(ring, last, np.True_, batch.next_observations[row])
+
+
+@subroutine
+def _prefetch(ring: Ring, rows: Integers, n_steps: int) -> None:
+    """This keeps a step's cost flat as the replay outgrows the cache. Where each return ends is only a guess."""
+    reach, width = (n_steps - 1) * ring.lane_newest.size, ring.frame_rows.shape[1]
+    for index in range(rows.size):
+        first = rows[index]
+        prefetch(ring.actions, first)
+        prefetch(ring.terminated, first + reach)
+        for row in (first, first + reach // 2, first + reach):
+            prefetch(ring.successors, row)
+            prefetch(ring.rewards, row)
+            prefetch(ring.frame_rows, row * width)
+    for index in range(rows.size):
+        last = min(rows[index] + reach, ring.actions.size - 1)
+        prefetch(ring.frames, ring.frame_rows[rows[index], 0] * ring.frames.shape[1])
+        prefetch(ring.frames, ring.frame_rows[last, 1] * ring.frames.shape[1])

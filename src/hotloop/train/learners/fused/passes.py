@@ -9,6 +9,7 @@ from hotloop.train.jit import subroutine
 from hotloop.train.learners.fused.elementwise import activate, differentiate, drop_out, pool, unpool
 from hotloop.train.learners.fused.layout import ROW_BLOCK, FusedNet
 from hotloop.train.learners.fused.tile import PANEL_WIDTH, TILE_WIDTH, multiply_panels, pack_panel, transpose_block
+from hotloop.train.learners.fused.value_head import backward_value, forward_value, is_value_head
 from hotloop.train.randomness import random_bits
 
 _CELL_BLOCK = 288 * PANEL_WIDTH // TILE_WIDTH  # a tile's panels then take about half of the first-level cache
@@ -26,6 +27,9 @@ def forward(net: FusedNet, parameters: Floats, count: int, training: np.bool_) -
     """Fill `net.outputs` for the first `count` inputs."""
     for depth in range(net.layers.size):
         layer = net.layers[depth]
+        if is_value_head(net, depth):
+            forward_value(net, layer, parameters[layer.weights_at :], count)
+            return
         _multiply_forward(net, layer, parameters[layer.weights_at :], count * layer.positions)
         size = count * layer.positions // layer.window * layer.columns
         outputs = net.values[layer.outputs_at : layer.outputs_at + size]
@@ -41,6 +45,9 @@ def backward(net: FusedNet, parameters: Floats, count: int, gradients: Floats, a
     """Fill `gradients`, or add to them, once the caller has put the loss's gradient in `net.output_deltas`."""
     for depth in range(net.layers.size - 1, -1, -1):
         layer = net.layers[depth]
+        if is_value_head(net, depth):
+            backward_value(net, layer, parameters[layer.weights_at :], count, gradients[layer.weights_at :], adds)
+            continue
         row_count = count * layer.positions
         start, stop = layer.outputs_at, layer.outputs_at + row_count // layer.window * layer.columns
         deltas = net.deltas[start:stop]

@@ -1,0 +1,28 @@
+"""Ask the processor to start loading from memory, so that the waits for a batch's scattered rows overlap."""
+
+# mypy: allow-untyped-calls
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+import hotloop.train.jit  # noqa: F401  (an edit here must outdate the cache)
+
+
+def _type_prefetch(_: Any, array: Any, index: Any) -> Any:
+    """The index counts elements, whatever the array's shape. One past the end does no harm."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        element = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        word = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch")
+        to_read, into_every_cache, as_data = word(0), word(3), word(1)
+        builder.call(function, [builder.bitcast(element, cgutils.voidptr_t), to_read, into_every_cache, as_data])
+
+    return types.void(array, types.intp), generate
+
+
+prefetch: Any = intrinsic(_type_prefetch)
