@@ -5,6 +5,7 @@ import numpy as np
 from hotloop.train.arrays import Floats
 from hotloop.train.jit import subroutine
 from hotloop.train.learners.fused.layout import RELU, TANH
+from hotloop.train.learners.fused.tanh import tanh_in_place
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
@@ -40,8 +41,7 @@ def unpool(output_deltas: Floats, winners: Floats, window: int, columns: int, su
 @subroutine
 def activate(values: Floats, activation: int) -> None:
     if activation == TANH:
-        for index in range(values.size):
-            values[index] = _tanh(values[index])
+        tanh_in_place(values)
     elif activation == RELU:
         for index in range(values.size):
             values[index] *= _ONE if values[index] > _ZERO else _ZERO  # multiplying lets NaN through
@@ -68,25 +68,3 @@ def differentiate(values: Floats, activation: int, dropout: float, deltas: Float
         scale = np.float32(1 / (1 - dropout))
         for index in range(values.size):
             deltas[index] *= scale if values[index] > _ZERO else _ZERO
-
-
-# The rational approximation that Eigen uses, highest power first. Unlike the C library's `tanhf`, it vectorises.
-_TANH_LIMIT = np.float32(7.90531110763549805)
-_TANH_NUMERATOR = np.array(
-    [-2.76076847742e-16, 2.00018790482e-13, -8.60467152214e-11, 5.12229709037e-8, 1.48572235718e-5, 6.37261928875e-4,
-     4.89352455892e-3], np.float32,
-)  # fmt: skip
-_TANH_DENOMINATOR = np.array([1.19825839467e-6, 1.18534705687e-4, 2.26843463244e-3, 4.89352518554e-3], np.float32)
-
-
-@subroutine
-def _tanh(value: np.float32) -> np.float32:
-    value = _TANH_LIMIT if value > _TANH_LIMIT else value
-    value = -_TANH_LIMIT if value < -_TANH_LIMIT else value
-    square = value * value
-    numerator = denominator = _ZERO
-    for power in range(_TANH_NUMERATOR.size):
-        numerator = numerator * square + _TANH_NUMERATOR[power]
-    for power in range(_TANH_DENOMINATOR.size):
-        denominator = denominator * square + _TANH_DENOMINATOR[power]
-    return value * numerator / denominator
