@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 HOTLOOP = [sys.executable, "-m", "hotloop"]
 # One thread each, so that tests running side by side do not distort each other's profiles.
 ENVIRONMENT = {
-    name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX", "COLUMNS")
+    name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX", "COLUMNS", "LINES")
 } | {
     "SDL_VIDEODRIVER": "dummy",
     "SDL_AUDIODRIVER": "dummy",

@@ -9,7 +9,7 @@ from running import profile, write
 @pytest.mark.parametrize(
     ("preset", "changes", "updates_per_step"),
     [
-        ("cartpole-ppo", {}, 4 / 128),  # collected in compiled code
+        ("cartpole-ppo", {"n_epochs": 4, "batch_size": 128}, 4 / 128),  # collected in compiled code
         ("lunar-dqn", {"threads": 1, "eval_freq": 500, "n_eval_episodes": 1}, 1 / 2),
     ],
 )
