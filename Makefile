@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 HEADLESS := SDL_VIDEODRIVER=dummy SDL_AUDIODRIVER=dummy
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-installs benchmarks lint browser docs readme constraints
 
@@ -11,8 +12,11 @@ demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent 
 	$(HEADLESS) $(BIN)/hotloop fix --python $(BIN)/python examples/lunar_dqn.py
 	$(BIN)/hotloop train lunar-dqn
 
+# The trainers' tests go first, to fill the compiler's cache, and in processes that hold no other native libraries.
+# Their native output is not captured, as it would be lost with a worker that aborts.
 test: lint browser ## Lint, check types and run the tests
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) --capture sys tests/train
+	$(PYTEST) --ignore tests/train
 
 test-installs: $(VENV)/.dev ## Install as users do, on each Python and with the oldest libraries; downloads 3 GB
 	$(BIN)/pytest --verbose -rs tests/installs
