@@ -12,7 +12,7 @@ demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent 
 	$(HEADLESS) $(BIN)/hotloop fix --python $(BIN)/python examples/lunar_dqn.py
 	$(BIN)/hotloop train lunar-dqn
 
-# The trainers' tests go first, to fill the compiler's cache, and in processes that hold no other native libraries.
+# The trainers' tests go first, to fill the compiler's cache, and in processes without TensorFlow's own LLVM.
 # Their native output is not captured, as it would be lost with a worker that aborts.
 test: lint browser ## Lint, check types and run the tests
 	$(PYTEST) --capture sys tests/train

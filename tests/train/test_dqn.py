@@ -1,5 +1,6 @@
 """Whole runs through `hotloop.learn`."""
 
+import sys
 import threading
 from pathlib import Path
 
@@ -105,6 +106,7 @@ def test_gymnasiums_own_environments(env):
 def test_updates_and_target_copies_fall_where_sb3_puts_them(
     train_freq, gradient_steps, learning_starts, interval, n_envs, monkeypatch
 ):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)  # or SB3 loads it, and a second LLVM, beside Numba
     from stable_baselines3 import DQN
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.dqn import dqn as sb3_dqn
