@@ -7,29 +7,34 @@ three standard errors of their difference.
 """
 
 import argparse
-import csv
 import math
 import statistics
 import sys
-import tempfile
-from pathlib import Path
+from contextlib import ExitStack
 
 import torch
 from train_races import VPG
 from twins import plain_vpg
 
-import hotloop
+from hotloop.train.assembly import assemble
+from hotloop.train.resuming import settings_for
 
 STEPS = 200_000
 MARKS = range(40_000, STEPS + 1, 40_000)
 
 
 def hotloop_curve(seed: int) -> list[float]:
-    with tempfile.TemporaryDirectory() as out:
-        quiet = {"eval_freq": 0, "final_eval_episodes": 0, "threads": 1}
-        hotloop.learn(**VPG, **quiet, steps=STEPS, seed=seed, log_interval=MARKS.step, out=out)
-        rows = csv.DictReader(Path(out, "progress.csv").read_text().splitlines())
-        return [float(row["rollout/ep_rew_mean"]) for row in rows]
+    """From the twin's first weights, whose luck would otherwise shift a whole curve."""
+    with ExitStack() as stack:
+        trainer = assemble(settings_for(None, None, VPG | {"steps": STEPS, "seed": seed, "threads": 1}), stack)
+        models, curve = (trainer.algorithm._policy, trainer.algorithm._value), []
+        for model, twin in zip(models, plain_vpg.networks(VPG, seed, inputs=4, actions=2), strict=True):
+            model.set_weights({name: tensor.numpy() for name, tensor in twin.state_dict().items()})
+        for mark in MARKS:
+            while trainer.progress.steps < mark:
+                trainer.algorithm.run_round(False)
+            curve.append(trainer.collector.recent_means()[0])
+        return curve
 
 
 def twin_curve(seed: int) -> list[float]:

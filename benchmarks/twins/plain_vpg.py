@@ -16,13 +16,17 @@ def mlp(sizes):
     return nn.Sequential(*layers[:-1])
 
 
+def networks(settings, seed, inputs, actions):
+    torch.manual_seed(seed)
+    return [mlp([inputs, *settings["net_arch"], outputs]) for outputs in (actions, 1)]
+
+
 def prepare(settings, seed):
     """Returns `train(steps)`, which gives the step and the return of each episode that it finishes."""
-    torch.manual_seed(seed)
     chance = random.Random(seed)
     env = gymnasium.make(settings["env"])
     inputs, size, gamma = env.observation_space.shape[0], settings["n_steps"], settings["gamma"]
-    policy, value = (mlp([inputs, *settings["net_arch"], outputs]) for outputs in (int(env.action_space.n), 1))
+    policy, value = networks(settings, seed, inputs, int(env.action_space.n))
     policy_optimizer = torch.optim.Adam(policy.parameters(), settings["learning_rate"], fused=True)
     value_optimizer = torch.optim.Adam(value.parameters(), settings["value_learning_rate"], fused=True)
     observations, next_observations = np.zeros((2, size, inputs), np.float32)
