@@ -52,7 +52,6 @@ EXAMPLES = {
             "scalar-tensor-sync": "if self.x == other.x",
             "graph-kept-alive": "episode_loss += agents[0]",
             "growing-collection": "self.enemies.append",
-            "slow-cnn-layout": "nn.Conv2d(3",
         },
     ),
     "breakout_keras.py": (

@@ -1,10 +1,13 @@
-"""Rules whose trials need a GPU or idle cores, on a stored run to which made-up trials are added."""
+"""Rules whose trials come out differently on other hardware, on real runs with made-up results for those trials."""
 
 import pytest
 
+from hotloop.analysis.profile import Profile
+from hotloop.fix.single import profile_of
 from hotloop.recording import files
 from hotloop.recording.events import Network, SwitchTrial, Trial
 from hotloop.report.summary import summarise
+from hotloop.rules.ledger import findings_of
 from running import ROOT
 
 SAMPLE = ROOT / "tests" / "samples" / "recording-format-1.json.gz"
@@ -34,3 +37,22 @@ def test_tiny_model_on_gpu(on_cpu, fires):
         return [Trial(f"on-cpu {part}", log.all(Network)[0].id, 1.0, on_cpu) for part in ("forward", "training")]
 
     assert ("tiny-model-on-gpu" in rules_with(trials)) == fires
+
+
+def test_slow_cnn_layout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    script = ROOT / "examples" / "gridworld_agents.py"
+    recording = profile_of(script).recording
+    trials = [trial for log in recording.processes for trial in log.all(Trial) if "channels-last" in trial.name]
+    assert {trial.name for trial in trials} == {"channels-last forward", "channels-last training"}
+
+    def findings_if(gain):
+        for trial in trials:
+            trial.after = trial.before / gain
+        return [found for found in findings_of(Profile(recording)).major if found.rule.name == "slow-cnn-layout"]
+
+    (finding,) = findings_if(gain=1.3)
+    assert "nn.Conv2d(3" in script.read_text().splitlines()[finding.focus_line - 1]
+    assert 1.1 < finding.gain < 1.3
+    assert not findings_if(gain=1.05)

@@ -9,8 +9,8 @@ from hotloop.rules import all_rules
 from rules.expectations import CASES, CASES_FOLDER, EXAMPLES, SCRIPTS, UPDATES_PER_STEP, marked
 from running import QUICK_AGENT, ROOT, covers, hotloop, profile, write
 
-# These need a GPU or idle cores, so test_recorded_runs.py holds them to stored runs.
-TESTED_ON_RECORDINGS = {"tiny-model-on-gpu", "too-many-threads"}
+# Whether these fire depends on the hardware, so test_recorded_runs.py gives them their trials' results.
+TESTED_ON_RECORDINGS = {"slow-cnn-layout", "tiny-model-on-gpu", "too-many-threads"}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -80,7 +80,7 @@ def test_every_rule_has_both_kinds_of_test():
     firing |= {expected["rule"] for case in CASES.values() for expected in case["expect"]}
     firing |= {rule for _, _, expected in EXAMPLES.values() for rule in expected}
     quiet = {rule for script in SCRIPTS for _, rule in marked(script, "quiet")}
-    assert firing == quiet == set(all_rules()) - TESTED_ON_RECORDINGS
+    assert firing == quiet - TESTED_ON_RECORDINGS == set(all_rules()) - TESTED_ON_RECORDINGS
 
 
 def test_silencing(tmp_path):

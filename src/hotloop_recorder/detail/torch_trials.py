@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -15,7 +16,8 @@ from hotloop_recorder.detail.torch_networks import TorchNetworks, rows_in
 if TYPE_CHECKING:
     from hotloop_recorder.recorder import Recorder
 
-_SECONDS_EACH = 0.1
+# A race goes on while it is short of both the rounds and the seconds of any one of these.
+_EFFORT = ((4, math.inf), (10, 1.0), (200, 0.1))
 _MOST_NETWORKS = 6
 _BATCH_ROWS = 64
 _MOST_CPU_PARAMETERS, _LONGEST_CPU_SECONDS = 10_000_000, 0.2
@@ -152,11 +154,11 @@ class TorchTrials:
 
     def _race(self, name: str, network: int, before: Callable[[], Any], after: Callable[[], Any], per: int = 1) -> None:
         times: tuple[list[float], list[float]] = ([], [])
-        deadline = perf_counter() + _SECONDS_EACH
-        while len(times[0]) < 4 or (perf_counter() < deadline and len(times[0]) < 200):
+        began = perf_counter()
+        while any(len(times[0]) < rounds and perf_counter() - began < seconds for rounds, seconds in _EFFORT):
             for form, taken in zip((before, after), times):
                 start = perf_counter()
                 form()
                 taken.append((perf_counter() - start) / per)
-        seconds = [sorted(taken[1:])[(len(taken) - 1) // 4] for taken in times]  # other work only ever adds time
-        self._recorder.write("trial", name=name, network=network, before=seconds[0], after=seconds[1])
+        best = [sorted(taken[1:])[(len(taken) - 1) // 4] for taken in times]  # other work only ever adds time
+        self._recorder.write("trial", name=name, network=network, before=best[0], after=best[1])
