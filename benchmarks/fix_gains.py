@@ -19,8 +19,9 @@ import tomllib
 from profiling import CASES, EXAMPLES, scratch_folder
 from twins.build import build
 
+from hotloop.fix.duel import Runner, duel
 from hotloop.fix.lab import Lab
-from hotloop.fix.timing import Runner, Timing, duel
+from hotloop.fix.timing import Timing
 from hotloop.fix.version import Version
 from hotloop.launch.job import Job
 

@@ -58,7 +58,7 @@ for _ in range(300):
 """
 HANDWRITTEN = """
 import time
-from world import Maze, feedback
+from world import Court, Maze, feedback
 
 class Agent:
     def step(self, state, action, reward):
@@ -79,6 +79,10 @@ class Maze:
         return reward, over
     def jump(self):
         pass
+
+class Court:
+    def step(self, key):
+        self.paddle = key
 
 def feedback(state, action):
     reward = 1
@@ -106,6 +110,7 @@ def test_a_step_is_one_transition_of_one_environment(tmp_path, script):
     [
         ("maze.play_turn(1)", (), "`Maze.play_turn`"),
         ("feedback(0, 1)", (), "`feedback`"),
+        ("Court().step(1)", (), "`Court.step`"),
         ("maze.play_turn(1), maze.play_turn(1), maze.jump()", ("--step", "Maze.jump"), ""),
     ],
 )
@@ -124,6 +129,8 @@ def test_a_handwritten_environment(tmp_path, call, options, words):
         "def play_step(self, net, epsilon):\n  state, reward, done = self.env.step(1)\n  return reward, done",
         "def step(self, action):\n  self.loss.backward()\n  return self.loss, self.done",
         "def act(self, state):\n  return self.action, self.log_prob",
+        "def step(self, seconds):\n  self.x += self.speed * seconds",
+        "def move(self, direction):\n  self.x += direction",
     ],
 )
 def test_what_only_looks_like_a_step(method):

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from hotloop.fix.duel import Runner, duel
 from hotloop.fix.lab import Lab
 from hotloop.fix.proof import NotProved, NotReached, Proof, Reference, check_runs
-from hotloop.fix.timing import Runner, Timing, duel
+from hotloop.fix.timing import Timing
 from hotloop.fix.trial import TrialFailed
 from hotloop.fix.version import Version
 from hotloop.rewrites.rewrite import Safety

@@ -50,7 +50,8 @@ def network_call_in(profile: Profile, statement: Statement) -> ast.Call | None:
 
 def per_unit(profile: Profile, count: float, noun: str) -> str:
     """`3 calls per step`."""
-    return f"{text.plural(count / profile.units, noun)} per {profile.unit}"
+    amount = text.plural(count / profile.units, noun)
+    return f"{'once' if amount == '1 time' else amount} per {profile.unit}"
 
 
 def cost_per_unit(profile: Profile, slices: Iterable[Slice]) -> str:

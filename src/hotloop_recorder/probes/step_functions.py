@@ -1,7 +1,7 @@
 """Recognise a hand-written environment's step function in source code.
 
-No single sign is enough: agents, schedulers and optimizers have a `step` too. A candidate must give back a result, must
-not learn or run a network, and must show enough of the signs in `_confidence`.
+No single sign is enough: agents, schedulers and optimizers have a `step` too. A candidate must not learn or run a
+network, and must show enough of the signs in `_confidence`.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ _ENOUGH = 5
 _STEP_NAME = re.compile(r"step", re.I)
 _MOVE_NAME = re.compile(r"move|turn|play|act|tick|advance|update|frame|feedback|transition|interact|execute", re.I)
 _RESET_NAME = re.compile(r"reset|restart|new_?(game|episode|round)|init_?(game|state)|start_?(game|episode)", re.I)
-_ACTION_NAME = re.compile(r"action|move|direction|choice|^(a|act|u)$", re.I)
+_ACTION_NAME = re.compile(r"action|move|direction|choice|^(a|act|u|input|key|command|control)$", re.I)
 _REWARD_NAME = re.compile(r"rew|points|score|payoff|^r$", re.I)
 _ENDING_NAME = re.compile(r"done|over|term|dead|finish|crash|ended", re.I)
 _LEARNING = {"backward", "fit", "predict", "train_on_batch", "zero_grad", "apply_gradients", "forward", "no_grad"}
@@ -57,8 +57,10 @@ def _confidence(function: ast.FunctionDef, has_reset: bool) -> int:
     calls = {node.func.attr for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)}
     parameters = [argument.arg for argument in function.args.args if argument.arg != "self"]
     takes_action = any(map(_ACTION_NAME.search, parameters))
-    if not results or calls & _LEARNING or any(map(_REWARD_NAME.search, parameters)):
+    if calls & _LEARNING or any(map(_REWARD_NAME.search, parameters)):
         return 0
+    if not results and not (takes_action and _STEP_NAME.search(function.name)):
+        return 0  # with no result to go by, only its name and its argument can tell
     if "step" in calls and not (takes_action and has_reset and _STEP_NAME.search(function.name)):
         return 0  # it drives an environment, rather than being or wrapping one
     words = [getattr(node, "id", getattr(node, "attr", "")) for result in results for node in ast.walk(result)]

@@ -18,7 +18,7 @@ from time import perf_counter
 from typing import Any
 
 from hotloop_recorder import launcher
-from hotloop_recorder.patching import Function, hide_frame
+from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.probes.environments import Environments
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.witness.channel import Channel
@@ -30,6 +30,8 @@ VARIABLE = "HOTLOOP_WITNESS"
 Order = Generator[None, None, None]
 _STEPS_BEFORE_HURRYING = 3  # so that a window opens as it normally would
 _BEAT_SECONDS = 0.5
+_SECONDS_WITHOUT_LEARNING, _CYCLES_WITHOUT_LEARNING, _FEWEST_CYCLES = 4.0, 20, 3
+_exit = os._exit
 
 
 def start(recorder: Recorder, environments: Environments, is_root: bool) -> None:
@@ -48,7 +50,7 @@ def _end_with_the_launcher(pid: int) -> None:
     has_ended = launcher.watch(pid)
     while not has_ended():
         time.sleep(_BEAT_SECONDS)
-    os._exit(1)
+    _exit(1)
 
 
 class _Session:
@@ -64,12 +66,14 @@ class _Session:
         self._learning = False
         self._at_boundary = False  # where a cycle begins: the first update after some steps
         self._steps_at_update = 0
+        self._cycles, self._longest_cycle = 0, 0.0  # of those that were timed
         self._answer: dict[str, Any] = {}
         self._order = self._serve()
         environments.around_step = self._around_step
         environments.around_reset = self._around_reset
         self._meter.on_update = self._after_update
         atexit.register(self._at_exit)
+        replace(os, "_exit", self._around_exit)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
         next(self._order)
@@ -113,6 +117,13 @@ class _Session:
 
         return wrapper
 
+    def _around_exit(self, exit_at_once: Function) -> Function:
+        def wrapper(status: int) -> None:
+            self._at_exit()
+            exit_at_once(status)
+
+        return wrapper
+
     def _after_update(self) -> None:
         steps = self._meter.step_calls
         self._at_boundary = steps > self._steps_at_update or not self._steps_seen
@@ -133,7 +144,7 @@ class _Session:
             return function(*args)
         except Exception:
             self._channel.answer(failure=traceback.format_exc(limit=-4))
-            os._exit(1)
+            _exit(1)
 
     def _after_fork(self) -> None:
         self._stop_observing()
@@ -157,8 +168,7 @@ class _Session:
             self._send()
 
     def _send(self, **more: Any) -> None:
-        position = self._meter.step_calls if self._steps_seen else self._meter.updates
-        seen = self._observer.take_results() if self._observer else {"position": position}
+        seen = self._observer.take_results() if self._observer else {"position": self._position()}
         returns = {"returns": self._returns.finished} if self._returns else {}
         self._channel.answer(**self._answer, **seen, **returns, **more)
 
@@ -191,17 +201,35 @@ class _Session:
                 self._stop_observing()
         self._stop_observing()
 
-    def _time(self, seconds: float) -> Order:
-        """Whole cycles, for at least this long."""
+    def _time(self, seconds: float, turn: float) -> Order:
+        """Whole cycles, for at least this long. After each `turn` it gives an empty answer, and stops its clock."""
         yield from self._warm_up()
-        start, first = perf_counter(), self._counts()
+        first = self._counts()
+        spent = at_boundary = 0.0
+        resumed = perf_counter()
         while True:
             yield
+            in_turn = perf_counter() - resumed
+            now = spent + in_turn
             if self._at_boundary:
-                steps, updates, resets = (now - then for now, then in zip(self._counts(), first))
-                self._answer = {"seconds": perf_counter() - start, "steps": steps, "updates": updates, "resets": resets}
-                if self._answer["seconds"] >= seconds:
+                steps, updates, resets = (count - then for count, then in zip(self._counts(), first))
+                self._answer = {"seconds": now, "steps": steps, "updates": updates, "resets": resets}
+                self._cycles += 1
+                self._longest_cycle, at_boundary = max(self._longest_cycle, now - at_boundary), now
+                if now >= seconds:
                     return
+            elif self._has_stopped_learning(now - at_boundary):
+                self._send(ended=True)
+                _exit(0)
+            elif in_turn > turn:
+                self._channel.answer(position=self._position())
+                spent, turn = now, self._channel.next_order()["turn"]
+                resumed = perf_counter()
+
+    def _has_stopped_learning(self, seconds: float) -> bool:
+        """Many scripts end by playing a few games for show, at a pace that a person can follow."""
+        patience = max(_SECONDS_WITHOUT_LEARNING, _CYCLES_WITHOUT_LEARNING * self._longest_cycle)
+        return self._cycles >= _FEWEST_CYCLES and seconds > patience
 
     def _play(self, seconds: float) -> Order:
         """Train for this long from the end of the warm-up, and give each episode's return."""
@@ -211,6 +239,9 @@ class _Session:
         self._returns.finished.clear()
         while perf_counter() - start < seconds:
             yield
+
+    def _position(self) -> int:
+        return self._meter.step_calls if self._steps_seen else self._meter.updates
 
     def _counts(self) -> tuple[int, int, int]:
         return self._meter.steps, self._meter.updates, self._meter.resets
