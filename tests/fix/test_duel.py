@@ -61,3 +61,20 @@ def test_a_script_that_ends_in_os_exit_is_proved_and_timed(tmp_path):
     with subject("corridor.py", tmp_path, *short, learns=False) as found:
         assert found.prove(("state = after", "state = int(after)")).steps > 30
         assert Runner(found.lab, found.original).take_turn(0, gives_way=False).work > 30
+
+
+def test_a_busy_function_is_traced_less_in_the_warm_up_and_fully_after_it(tmp_path):
+    script = """
+        def cell():
+            return 0
+
+        for step in range(60):
+            [cell() for _ in range(100)]
+            play(1, 0)
+            if step >= 50:
+                learn()
+    """
+    with lab_for(tmp_path, script) as lab:
+        answer = lab.start(Version({}, {})).ask("observe", seconds=60, cycles=60, least_updates=0, most_bytes=0)
+    line = (tmp_path / "train.py").read_text().splitlines().index("    return 0") + 1
+    assert answer.coverage[str(tmp_path / "train.py")].lines[line] == 500 + 9 * 100

@@ -105,6 +105,6 @@ def test_output_takes_a_fixed_import_along_and_never_overwrites_it(tmp_path):
 
 
 def test_two_proposals_may_share_an_import_and_not_a_line_that_they_change():
-    importing, nesting = Edit.inserting("a.py", 1, "import time\n"), Edit("a.py", (9, 0), (9, 1), "     ")
+    importing, nesting = Edit("a.py", (1, 0), (1, 0), "import time\n"), Edit("a.py", (9, 0), (9, 1), "     ")
     assert not overlap([importing, nesting], [importing])
     assert overlap([importing, nesting], [nesting])

@@ -79,10 +79,12 @@ class Judge:
     def _prove(self, version: Version) -> tuple[Proof, Runner]:
         if self.unrepeatable:
             raise NotProved("the script cannot be made repeatable")
+        if self._reference and self._reference.is_short and self._has_outrun_reference:
+            self._drop_reference()
         if self._reference is None:
             self._reference, self._reference_gain = Reference(self._lab, self.version), self.gain
         run = self._reference.start(version)
-        outrun = self.gain > self._reference_gain * _GAIN_FOR_A_NEW_REFERENCE
+        outrun = self._has_outrun_reference
         try:
             proof = self._reference.prove(version, run, patient=not outrun)
         except NotReached:
@@ -99,6 +101,10 @@ class Judge:
         if not self._incumbent.has_started:  # this saves a start, and both then stand at the same step
             self._incumbent.take_over(self._reference.hand_over())
         return proof, Runner(self._lab, version, run.trial)
+
+    @property
+    def _has_outrun_reference(self) -> bool:
+        return self.gain > self._reference_gain * _GAIN_FOR_A_NEW_REFERENCE
 
     def _drop_reference(self) -> None:
         if self._reference:

@@ -69,6 +69,11 @@ class Reference:
         while self._run.latest.unmoved_weights and self._cycles < _TARGET_CYCLES and self._extend(_TARGET_SECONDS):
             pass
 
+    @property
+    def is_short(self) -> bool:
+        """Whether the script was too slow to make as many updates as a proof should have."""
+        return self._lab.learns and self._run.latest.total_updates < _LEAST_UPDATES and not self._run.latest.ended
+
     def start(self, version: Version) -> Run:
         return Run(self._lab.start(version, follow=self._run.trial.tape, force_endings=self._forcing))
 

@@ -26,7 +26,6 @@ class Output:
     def __init__(self, log: Path, lines_to_show: float) -> None:
         self.latest = ""
         self.to_show: deque[Line] = deque()
-        self.hidden_lines = 0
         self.hidden_errors: deque[str] = deque(maxlen=_LINES_KEPT)
         self._allowance = lines_to_show
         self._log = log.open("wb", buffering=0)
@@ -81,7 +80,6 @@ class Output:
         shown = int(max(0, min(len(lines), self._allowance)))
         self._allowance -= shown
         self.to_show.extend(Line(stream, _visible(line)) for line in lines[:shown])
-        self.hidden_lines += len(lines) - shown
         if stream == STDERR:
             self.hidden_errors.extend(map(_visible, lines[shown:][-_LINES_KEPT:]))
 

@@ -26,10 +26,6 @@ class Edit:
         assert node.end_lineno is not None and node.end_col_offset is not None
         return cls(file, (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset), text)
 
-    @classmethod
-    def inserting(cls, file: str, before_line: int, text: str) -> "Edit":
-        return cls(file, (before_line, 0), (before_line, 0), text)
-
 
 @dataclass(frozen=True)
 class Proposal:

@@ -17,13 +17,16 @@ from hotloop_recorder.patching import Function, replace
 
 _HAS_COLUMNS = hasattr(CodeType, "co_positions")
 _GENERATED = "__autograph_generated"
+_MOST_WARM_UP_CALLS = 500  # of one function. Counting lines makes a game in plain Python several times slower.
 
 
 class Coverage:
     def __init__(self, is_user_file: Callable[[str], bool], on_top_level_line: Callable[[], None]) -> None:
+        self.warming_up = True
         self._is_user_file = is_user_file
         self._on_top_level_line = on_top_level_line
         self._lines: Counter[tuple[str, int]] = Counter()
+        self._calls: Counter[CodeType] = Counter()
         self._instructions: set[tuple[CodeType, str, int]] = set()
         self._choices: dict[str, set[int] | None] = {}  # a watched file's lines with conditional expressions
         self._origins: dict[tuple[str, int], tuple[str, int]] = {}
@@ -63,12 +66,18 @@ class Coverage:
     def _on_call(self, frame: FrameType, _event: str, _argument: Any) -> Any:
         file = frame.f_code.co_filename
         try:
-            return None if self._choices[file] is None else self._on_event
+            if self._choices[file] is None:
+                return None
         except KeyError:
             self._choices[file] = None
             if _GENERATED in file or self._is_user_file(file):
                 self._choices[file] = _lines_with_choices(file) if _HAS_COLUMNS and _GENERATED not in file else set()
             return self._on_call(frame, _event, _argument)
+        if self.warming_up:
+            self._calls[frame.f_code] += 1
+            if self._calls[frame.f_code] > _MOST_WARM_UP_CALLS:
+                return None
+        return self._on_event
 
     def _on_event(self, frame: FrameType, event: str, _argument: Any) -> Any:
         code = frame.f_code

@@ -67,6 +67,7 @@ class Observer:
 
     def after_step(self, arguments: tuple[Any, ...], result: Any, learning: bool) -> Any:
         step = self._meter.step_calls
+        self._coverage.warming_up &= not learning
         with untraced():
             if self._endings:
                 result = self._endings.force(result, step, learning)
@@ -85,6 +86,7 @@ class Observer:
     def after_update(self) -> None:
         """Keras's optimizers are not marked here, since a rewrite may compile their steps out of sight."""
         self.can_pause = not self._steps_seen
+        self._coverage.warming_up &= self._steps_seen and not self._meter.step_calls
         if self.can_pause or not any(keras.updates() for keras in self._keras):
             with untraced():
                 self._mark("update")

@@ -31,6 +31,7 @@ Order = Generator[None, None, None]
 _STEPS_BEFORE_HURRYING = 3  # so that a window opens as it normally would
 _BEAT_SECONDS = 0.5
 _SECONDS_WITHOUT_LEARNING, _CYCLES_WITHOUT_LEARNING, _FEWEST_CYCLES = 4.0, 20, 3
+_SLOW_UPDATES = 2  # to wait for after the first, where each takes seconds
 _exit = os._exit
 
 
@@ -183,7 +184,8 @@ class _Session:
             yield
             done += self._at_boundary
             self._answer["seconds"] = spent = perf_counter() - start
-            several = not self._learns or self._meter.updates - updates >= least_updates or spent > 4 * seconds
+            wanted = min(least_updates, _SLOW_UPDATES) if spent > 4 * seconds else least_updates
+            several = not self._learns or self._meter.updates - updates >= wanted or spent > 20 * seconds
             if observer.can_pause and (
                 (several and (done >= cycles or spent >= seconds)) or observer.size > most_bytes
             ):
