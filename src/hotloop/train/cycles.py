@@ -9,8 +9,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-import hotloop.train.jit  # noqa: F401  (an edit here must outdate the cache)
-
 _HAS_COUNTER = platform.machine().lower() in ("x86_64", "amd64")  # elsewhere, reading it may be forbidden
 
 

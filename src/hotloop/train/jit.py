@@ -74,7 +74,7 @@ def _cache_folder() -> Path | None:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"hotloop.train.jit" in source:  # every file with compiled code imports this one, and this line names it
+        if b"hotloop.train.jit" in source or b"numba" in source:  # every file with compiled code imports one of them
             digest.update(source)
     try:
         user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")

@@ -13,7 +13,6 @@ from hotloop.train.checkpoint import Saved
 from hotloop.train.choice import FROM_SOFTMAX
 from hotloop.train.collector import Collector
 from hotloop.train.learners import Model, make_fitter
-from hotloop.train.learners.fused.policy_gradient import FusedFitter
 from hotloop.train.progress import Progress
 from hotloop.train.randomness import new_stream
 from hotloop.train.rollout import CLIPPED, DIVERGENCE, ENTROPY, LOSS, Objective, Rollout, shuffle
@@ -83,7 +82,7 @@ class PolicyGradient:
         share = settings.learning_rate_share(progress.steps)
         for_policy, for_value = (self._orders, settings.learning_rate * share), (self._orders, self._value_rate * share)
         helper = self._helper if helped else None
-        if helper and isinstance(self._value_fitter, FusedFitter):  # in torch, dropout would draw in no fixed order
+        if helper and self._value_fitter.may_run_beside_another:
             value_totals = helper.submit(self._value_fitter.fit, *for_value)
             self._totals = self._policy_fitter.fit(*for_policy), value_totals.result()
         else:

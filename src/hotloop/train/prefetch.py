@@ -8,14 +8,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-import hotloop.train.jit  # noqa: F401  (an edit here must outdate the cache)
+from hotloop.train.intrinsics import arguments
 
 
 def _type_prefetch(_: Any, array: Any, index: Any) -> Any:
     """The index counts elements, whatever the array's shape. One past the end does no harm."""
 
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        element = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        elements, offset = arguments(context, builder, signature, values)
+        element = builder.gep(elements.data, [offset])
         word = ir.IntType(32)
         function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch")

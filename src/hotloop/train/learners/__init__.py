@@ -52,6 +52,9 @@ class DqnLearner(Stateful, Protocol):
 
 
 class Fitter(Protocol):
+    may_run_beside_another: bool
+    """Whether a second core is best spent on a whole fit. If not, `fit` is offered the core, to use as it can."""
+
     def fit(self, orders: Integers, learning_rate: float, helper: Executor | None = None) -> Totals:
         """Pass over the samples once for each epoch, in these orders by turns. It may hand work to the `helper`."""
 

@@ -19,6 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hotloop.train.arrays import Integers
+from hotloop.train.intrinsics import arguments
 from hotloop.train.jit import kernel, subroutine
 
 _EMPTY, _POSTED, _CLAIMED = range(3)
@@ -98,16 +99,17 @@ def release(mailbox: Integers) -> None:
 
 
 def _type_look(_: Any, mailbox: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load_atomic(context.make_array(mailbox)(context, builder, values[0]).data, "acquire", 8)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (box,) = arguments(context, builder, signature, values)
+        return builder.load_atomic(box.data, "acquire", 8)
 
     return types.int64(mailbox), generate
 
 
 def _type_exchange(_: Any, mailbox: Any, expected: Any, new: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        pointer = context.make_array(mailbox)(context, builder, values[0]).data
-        return builder.extract_value(builder.cmpxchg(pointer, values[1], values[2], "seq_cst"), 1)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        box, before, after = arguments(context, builder, signature, values)
+        return builder.extract_value(builder.cmpxchg(box.data, before, after, "seq_cst"), 1)
 
     return types.boolean(mailbox, types.int64, types.int64), generate
 

@@ -20,6 +20,8 @@ HALVED_BATCH = 2_000
 class FusedFitter:
     """Makes all the updates in one compiled call."""
 
+    may_run_beside_another = True
+
     def __init__(self, model: FusedModel, objective: Objective, samples: Samples) -> None:
         self._arguments = model.trainee, objective, samples
         self._fit = specialised(_fit, *self._arguments, np.zeros((0, 0), np.int64), 0.0, np.zeros(4))
@@ -32,6 +34,8 @@ class FusedFitter:
 
 class HalvingFitter:
     """Sums the gradients of each batch's halves. It does so with no helper too, so that one changes no result."""
+
+    may_run_beside_another = False
 
     def __init__(self, model: FusedModel, objective: Objective, samples: Samples) -> None:
         self._objective, self._samples = objective, samples

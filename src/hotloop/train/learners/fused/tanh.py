@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-import hotloop.train.jit  # noqa: F401  (an edit here must outdate the cache)
+from hotloop.train.intrinsics import arguments
 from hotloop.train.learners.fused.tile import PANEL_WIDTH
 
 _LIMIT = 7.90531110763549805
@@ -28,7 +28,7 @@ def _type_tanh(_: Any, values: Any) -> Any:
     return types.void(values), _generate_tanh
 
 
-def _generate_tanh(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _generate_tanh(context: Any, builder: Any, signature: Any, given: Any) -> None:
     def everywhere(number: float) -> Any:
         return ir.Constant(_VECTOR, [number] * PANEL_WIDTH)
 
@@ -38,7 +38,7 @@ def _generate_tanh(context: Any, builder: Any, signature: Any, arguments: Any) -
             total = builder.fadd(builder.fmul(total, at, flags=["contract"]), everywhere(each), flags=["contract"])
         return total
 
-    values = context.make_array(signature.args[0])(context, builder, arguments[0])
+    (values,) = arguments(context, builder, signature, given)
     vectors = builder.bitcast(values.data, _VECTOR.as_pointer())
     with cgutils.for_range(builder, builder.sdiv(values.nitems, values.nitems.type(PANEL_WIDTH))) as loop:
         place = builder.gep(vectors, [loop.index])

@@ -15,6 +15,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from hotloop.train.arrays import Floats, Integers
+from hotloop.train.intrinsics import arguments, vector_at
 from hotloop.train.jit import subroutine
 
 PANEL_WIDTH = 16
@@ -53,7 +54,7 @@ def multiply_panels(
 
 def _tile_of(height: int, panels: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        left, rows, cells, panel, out, out_rows, initial, steps, first = _arguments(context, builder, signature, values)
+        left, rows, cells, panel, out, out_rows, initial, steps, first = arguments(context, builder, signature, values)
         constant = first.type
         panel_step, out_step, initial_step = cgutils.unpack_tuple(builder, steps)
 
@@ -62,7 +63,7 @@ def _tile_of(height: int, panels: int) -> Any:
 
         def vectors_at(array: Any, offset: Any, step: Any) -> list[Any]:
             offsets = [offset, builder.add(offset, step)][:panels]
-            return [_vector_at(builder, array, each, PANEL_WIDTH) for each in offsets]
+            return [vector_at(builder, array, each, PANEL_WIDTH) for each in offsets]
 
         last = builder.sub(rows.nitems, constant(1))  # rows past the end repeat this one, and are not stored
         numbers = [builder.add(first, constant(offset)) for offset in range(height)]
@@ -116,11 +117,11 @@ def _type_transpose(_: Any, source: Any, destination: Any) -> Any:
 
 
 def _generate_transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    source, destination = _arguments(context, builder, signature, values)
+    source, destination = arguments(context, builder, signature, values)
 
     def quarter(array: Any, top: int, left: int) -> list[Any]:
         starts = [context.get_constant(types.intp, (top + row) * PANEL_WIDTH + left) for row in range(_HALF)]
-        return [_vector_at(builder, array, start, _HALF) for start in starts]
+        return [vector_at(builder, array, start, _HALF) for start in starts]
 
     for top in (0, _HALF):
         for left in (0, _HALF):
@@ -142,28 +143,17 @@ def _type_pack(_: Any, source: Any, rows: Any, panel: Any, sums: Any) -> Any:
 
 
 def _generate_pack(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    source, rows, panel, sums = _arguments(context, builder, signature, values)
+    source, rows, panel, sums = arguments(context, builder, signature, values)
     constant = rows.nitems.type
-    result = _vector_at(builder, sums, constant(0), PANEL_WIDTH)
+    result = vector_at(builder, sums, constant(0), PANEL_WIDTH)
     total = cgutils.alloca_once_value(builder, builder.load(result, align=4))
     with cgutils.for_range(builder, rows.nitems) as loop:
         start = builder.load(builder.gep(rows.data, [loop.index]))
-        row = builder.load(_vector_at(builder, source, start, PANEL_WIDTH), align=4)
+        row = builder.load(vector_at(builder, source, start, PANEL_WIDTH), align=4)
         position = builder.mul(loop.index, constant(PANEL_WIDTH))
-        builder.store(row, _vector_at(builder, panel, position, PANEL_WIDTH), align=4)
+        builder.store(row, vector_at(builder, panel, position, PANEL_WIDTH), align=4)
         builder.store(builder.fadd(builder.load(total), row), total)
     builder.store(builder.load(total), result, align=4)
-
-
-def _arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    return [
-        context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
-        for kind, value in zip(signature.args, values, strict=True)
-    ]
-
-
-def _vector_at(builder: Any, array: Any, offset: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(array.data, [offset]), ir.VectorType(ir.FloatType(), lanes).as_pointer())
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:

@@ -10,6 +10,8 @@ from hotloop.train.rollout import LOSS, Objective, Samples, Totals
 
 
 class TorchFitter:
+    may_run_beside_another = False  # dropout would draw in no fixed order
+
     def __init__(self, model: TorchModel, objective: Objective, samples: Samples) -> None:
         self._model, self._objective, self._samples = model, objective, samples
 
