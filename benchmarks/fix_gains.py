@@ -85,7 +85,7 @@ def against_twin(script: Path, subject: Subject, folder: Path) -> Timing:
             lab = stack.enter_context(contextlib.closing(Lab(Job(str(path), subject.arguments))))
             lab.learns = subject.learns
             runners.append(Runner(lab, Version({}, {})))
-        return duel(*runners, least_seconds=12)
+        return duel(*runners, same_updates=False, least_seconds=12)
 
 
 def applied(report: dict) -> list[dict]:

@@ -55,6 +55,18 @@ def test_unsafe_mends_an_imported_file_and_checks_learning(tmp_path):
     assert all((tmp_path / name).read_bytes() == before[name] for name in ("train.py", "scores.txt"))
 
 
+def test_a_crash_in_check_learning_writes_nothing_and_keeps_the_patch(tmp_path):
+    before = slow_project(tmp_path)
+    crash = "import os\nassert '\"seed\": 1' not in os.environ.get('HOTLOOP_WITNESS', '')\n"
+    (tmp_path / "train.py").write_text(crash + before["train.py"].decode())
+    options = "--unsafe", "--write", "--check-learning", "--seconds", 0.5
+    done = hotloop(tmp_path, "fix", *options, "train.py", stdin="train\n")
+    assert done.returncode == 1
+    assert "In --check-learning the script crashed" in done.stderr
+    assert (tmp_path / "world.py").read_bytes() == before["world.py"]
+    assert b"REAL_TIME" in next(tmp_path.glob(".hotloop/*.patch")).read_bytes()
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

@@ -41,6 +41,17 @@ def test_fewer_updates_per_step_are_timed_by_steps():
     assert (timing.gain, timing.updates_per_step) == (pytest.approx(20), (32, 1))
 
 
+def test_missing_a_burst_of_updates_is_no_gain():
+    slow, burst, fast = Stretch(0.5, 100, 1), Stretch(15, 100, 30), Stretch(0.1, 200, 2, cycles=2)
+    assert timing_of([(slow, fast), (burst, fast)], same_updates=True).gain == pytest.approx(10)
+
+
+def test_a_figure_that_one_evaluation_decides_is_called_rough():
+    usual, evaluating = Stretch(0.1, 4, 4), Stretch(14, 100, 4)
+    assert timing_of([(evaluating, usual), *[(usual, usual)] * 9]).is_rough
+    assert not timing_of([(evaluating, usual)] * 2).is_rough
+
+
 def game(step_seconds, ending_seconds, rng):
     """One turn of a game whose episodes last 70 steps on average, and end in a long update."""
     seconds = steps = resets = 0

@@ -71,6 +71,25 @@ def test_more_rows_than_a_batch_are_several_steps():
     assert script.before["model"].optimizer.iterations == 3
 
 
+@pytest.mark.parametrize(
+    ("rows", "is_one"),
+    [
+        ("np.array([state])", True),
+        ("state.reshape((1, 3))", True),
+        ("np.reshape(state, [1, -1])", True),
+        ("np.expand_dims(state, axis=0)", True),
+        ("state[np.newaxis, :]", True),
+        ("state.reshape(-1, 1)", False),
+        ("np.array([*state])", False),
+        ("state[:, None]", False),
+    ],
+)
+def test_a_single_row_is_one_batch_even_on_a_line_that_the_profile_missed(rows, is_one):
+    body = f"def learn(state, y):\n    model.fit({rows}, y, verbose=0)  # here\n"
+    fixed = Script("keras-call-per-step", SETUP, body, runs=False).fixed()
+    assert (f"model.train_on_batch({rows}, y)" in fixed.text) == is_one
+
+
 def test_a_short_episode_is_not_taken_for_one_batch():
     body = "def learn(x):\n    model.fit(x, x[:, :2], verbose=0)  # here\nlearn(data[:20])\n"
     fixed = Script("keras-call-per-step", SETUP, body).fixed()

@@ -91,7 +91,7 @@ def _search(job: "Job", unsafe: bool, ignored: list[str], seeds: int, learning_s
         except KeyboardInterrupt:
             result.interrupted = True
         except TrialFailed as failure:
-            raise HotloopError(f"In --check-learning the script {failure}. Nothing was written.") from None
+            result.learning_failure = str(failure)
     result.changed_files = list(map(str, changes.changed_files(before)))
     return result
 
@@ -113,12 +113,13 @@ def _finish(
 
     written: list[Path] = []
     patch = saving.keep_patch(version.diff(names)) if diff else None
+    is_complete = not (result.interrupted or result.learning_failure)
     try:
-        if write and not result.interrupted:
+        if write and is_complete:
             for path, backup in saving.write_in_place(version).items():
                 written.append(path)
                 print(printable(f"Wrote {short(path)}. The original is {short(backup)}."))
-        elif output and not result.interrupted:
+        elif output and is_complete:
             written = saving.write_copy(version, Path(script), output)
             print(printable(f"Wrote {', '.join(map(short, written))}."))
     finally:
@@ -126,5 +127,7 @@ def _finish(
             by_hand = f", or now: patch -p1 --binary < {shlex.quote(str(patch))}" if patch else "."
             print(f"No file was changed. To apply the fixes, run again with --write{by_hand}")
         outputs.write_result(json_path, to_json(result, script, diff, written, time.monotonic() - began))
+    if result.learning_failure:
+        raise HotloopError(f"In --check-learning the script {result.learning_failure}. Nothing was written.")
     if result.interrupted:
         raise typer.Exit(1)

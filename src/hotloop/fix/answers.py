@@ -36,6 +36,7 @@ class Answer(msgspec.Struct):
     steps: int = 0  # in a timed stretch
     updates: int = 0
     resets: int = 0
+    cycles: int = 0
     position: int = 0  # steps so far, or updates where there is no environment
     total_updates: int = 0
     forced: int = 0

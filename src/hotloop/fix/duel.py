@@ -78,11 +78,13 @@ class Runner:
         answer = trial.ask("time", seconds=seconds, turn=turn)
         self.position = answer.position
         work = answer.steps if self._lab.has_steps else answer.updates
-        return Stretch(answer.seconds, work, answer.updates, answer.resets) if work else None
+        return Stretch(answer.seconds, work, answer.updates, answer.resets, answer.cycles) if work else None
 
 
-def duel(before: Runner, after: Runner, least_seconds: float = 0.0, must_decide: bool = True) -> Timing:
-    """Without `must_decide`, a rough figure will do."""
+def duel(
+    before: Runner, after: Runner, *, same_updates: bool, least_seconds: float = 0.0, must_decide: bool = True
+) -> Timing:
+    """`same_updates` says that they were proved to make them. Without `must_decide`, a rough figure will do."""
     rounds = [_round(before, after)]
     if timing_of(rounds).gain < _GAIN_BEYOND_DRIFT and rounds[0][0].seconds < _CATCH_UP_SECONDS / 2:
         before.catch_up(after.position)
@@ -94,12 +96,12 @@ def duel(before: Runner, after: Runner, least_seconds: float = 0.0, must_decide:
         spent = sum(stretch.seconds for pair in rounds for stretch in pair)
         if spent >= next_look:
             next_look = spent + _SECONDS_BETWEEN_LOOKS
-            timing = timing_of(rounds)
+            timing = timing_of(rounds, same_updates)
             if not must_decide or _is_settled(timing, spent):
                 return timing
         rounds.append(_round(after, before)[::-1] if len(rounds) % 2 else _round(before, after))
         if before.starts + after.starts - starts >= _MOST_RESTARTS and len(rounds) >= _LEAST_ROUNDS:
-            return timing_of(rounds)
+            return timing_of(rounds, same_updates)
 
 
 def _round(first: Runner, second: Runner) -> tuple[Stretch, Stretch]:

@@ -37,6 +37,7 @@ class Judge:
         self._reference: Reference | None = None
         self._reference_gain = 1.0
         self._known_repeatable = False
+        self._is_all_proved = True
 
     def hear(self, version: Version, safety: Safety, must_be_faster: bool) -> Verdict:
         """The caller either adopts the verdict or discards it."""
@@ -46,7 +47,7 @@ class Judge:
                 proof, runner = self._prove(version)
             else:
                 runner = Runner(self._lab, version, check_runs(self._lab, version))
-            timing = self._time(runner, must_be_faster)
+            timing = self._time(runner, must_be_faster, same_updates=safety == "safe")
         except NotProved as reason:
             return Verdict(version, safety, objection=f"not proved: {reason}" if safety == "safe" else str(reason))
         except TrialFailed as failure:
@@ -61,19 +62,20 @@ class Judge:
         self.version, self._incumbent = verdict.version, verdict.runner
         self.gain *= verdict.timing.gain
         if verdict.safety == "unsafe":
+            self._is_all_proved = False
             self._drop_reference()
 
     def time_overall(self) -> Timing:
-        return duel(self._original, self._incumbent)
+        return duel(self._original, self._incumbent, same_updates=self._is_all_proved)
 
-    def _time(self, challenger: Runner, must_be_faster: bool) -> Timing:
+    def _time(self, challenger: Runner, must_be_faster: bool, same_updates: bool) -> Timing:
         """After earlier duels the incumbent may be at another stage of training, where a step costs more or less."""
         head_start = self._incumbent.position
-        timing = duel(self._incumbent, challenger, must_decide=must_be_faster)
+        timing = duel(self._incumbent, challenger, same_updates=same_updates, must_decide=must_be_faster)
         if must_be_faster and head_start and not (timing.beyond_noise or timing.is_level):
             self._incumbent.close()
             challenger.close()
-            return duel(self._incumbent, challenger)
+            return duel(self._incumbent, challenger, same_updates=same_updates)
         return timing
 
     def _prove(self, version: Version) -> tuple[Proof, Runner]:

@@ -62,6 +62,7 @@ class Result:
     unrepeatable: str = ""  # how two runs of the same text differed
     interrupted: bool = False
     learning: Learning | None = None
+    learning_failure: str = ""  # why there is none, though it was asked for
     changed_files: list[str] = field(default_factory=list)  # by a writer that escaped the guard
 
     @property

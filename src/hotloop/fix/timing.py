@@ -12,6 +12,8 @@ SMALLEST_GAIN = 1.02
 PLAIN_DIFFERENCE = 1.15
 
 _FEWEST_EPISODES = 4
+_OUTLIER = 5.0  # times as long as any other
+_BURSTS = 2.0  # times as many updates to a cycle
 _LONE_ROUND_DOUBT = 1.5
 # Student's t at 99%, one-sided, by degrees of freedom. It is stricter than usual because we look several times.
 _T = {1: 31.8, 2: 6.96, 3: 4.54, 4: 3.75, 5: 3.36, 6: 3.14, 8: 2.9, 12: 2.68, 20: 2.53}
@@ -22,6 +24,7 @@ class Stretch(NamedTuple):
     work: int  # steps, or updates where there is no environment
     updates: int
     resets: int = 0
+    cycles: int = 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Timing:
     high: float
     rounds: int
     updates_per_step: tuple[float, float]
+    is_rough: bool = False  # one stretch, such as an evaluation, took most of the time and so decides the figure
 
     @property
     def gain(self) -> float:
@@ -46,13 +50,13 @@ class Timing:
         return 1 / PLAIN_DIFFERENCE < self.gain < PLAIN_DIFFERENCE
 
 
-def timing_of(rounds: Sequence[tuple[Stretch, Stretch]]) -> Timing:
+def timing_of(rounds: Sequence[tuple[Stretch, Stretch]], same_updates: bool = False) -> Timing:
     """The ratio of the two overall speeds, with its error from leaving out one round at a time (the jackknife)."""
     measured = [[pair[side] for pair in rounds] for side in (0, 1)]
     shares = [sum(stretch.updates for stretch in side) / sum(stretch.work for stretch in side) for side in measured]
     before, after = measured
     speed = _speed(before)
-    if _keep_one_rhythm(before, after):
+    if _keep_one_rhythm(before, after) or (same_updates and _had_more_bursts(before, after)):
         before, after = ([stretch._replace(work=stretch.updates) for stretch in side] for side in measured)
         shares = [statistics.fmean(shares)] * 2
     count = len(rounds)
@@ -66,7 +70,13 @@ def timing_of(rounds: Sequence[tuple[Stretch, Stretch]]) -> Timing:
         ]
         error = statistics.pstdev(without) * math.sqrt(count - 1)
         doubt = min(doubt, math.exp(min(20.0, error * _T[max(known for known in _T if known < count)])))
-    return Timing(speed, speed * gain, gain / doubt, gain * doubt, count, (shares[0], shares[1]))
+    is_rough = count > 1 and any(map(_has_one_long_stretch, measured))
+    return Timing(speed, speed * gain, gain / doubt, gain * doubt, count, (shares[0], shares[1]), is_rough)
+
+
+def _has_one_long_stretch(stretches: Sequence[Stretch]) -> bool:
+    *others, longest = sorted(stretch.seconds for stretch in stretches)
+    return longest > max(LONG_STRETCH_SECONDS, sum(others), _OUTLIER * others[-1])
 
 
 def _keep_one_rhythm(before: Sequence[Stretch], after: Sequence[Stretch]) -> bool:
@@ -77,6 +87,12 @@ def _keep_one_rhythm(before: Sequence[Stretch], after: Sequence[Stretch]) -> boo
     rhythms = [[Fraction(stretch.updates, stretch.work) for stretch in side] for side in (before, after)]
     usual = statistics.mode(rhythms[0])
     return len(before) > 2 and all(all(side) and side.count(usual) > len(side) / 2 for side in rhythms)
+
+
+def _had_more_bursts(before: Sequence[Stretch], after: Sequence[Stretch]) -> bool:
+    """Some scripts make hundreds of updates when a game ends. By steps, meeting fewer such bursts would be a gain."""
+    first, second = (sum(s.updates for s in side) / max(1, sum(s.cycles for s in side)) for side in (before, after))
+    return first > _BURSTS * second > 0
 
 
 def _gain(before: Sequence[Stretch], after: Sequence[Stretch]) -> float:

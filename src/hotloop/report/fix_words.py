@@ -27,6 +27,8 @@ def sentence(words: str) -> str:
 
 
 def gain(timing: Timing, unit: str) -> str:
+    if timing.is_rough:
+        return f"{times(timing.gain)}, but one long stretch of {timing.rounds} decides that, so a whole run may differ"
     speeds = f"{text.figure(timing.before)} → {text.figure(timing.after)} {unit}s/s"
     spread = f"{times(timing.low)} to {times(timing.high)} over " if timing.high < 10 * timing.gain else ""
     return f"{times(timing.gain)}, {speeds} ({spread}{text.plural(timing.rounds, 'interleaved round')})"

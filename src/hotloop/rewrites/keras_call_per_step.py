@@ -187,6 +187,8 @@ def _is_one_batch(profile: Profile, site: Site, given: dict[str, ast.expr]) -> b
     """Whether the rows always fit into one batch. An episode's worth may do so only until episodes get longer."""
     statement, _ = site
     size = given.get("batch_size")
+    if _is_one_row(given["x"]):
+        return True
     if size is not None and ast.unparse(size) in (
         f"len({ast.unparse(given['x'])})",
         f"{ast.unparse(given['x'])}.shape[0]",
@@ -209,6 +211,24 @@ def _is_one_batch(profile: Profile, site: Site, given: dict[str, ast.expr]) -> b
         if lookup.is_call(call, "sample", "choice", "choices", "randint", "integers")
         for node in ast.walk(call)
     )
+
+
+def _is_one_row(node: ast.expr) -> bool:
+    """`np.array([state])`, `state.reshape(1, -1)`, `np.expand_dims(state, 0)` or `state[None]`."""
+
+    def first_of(part: ast.expr) -> str:
+        return ast.unparse(part.elts[0] if isinstance(part, ast.Tuple | ast.List) and part.elts else part)
+
+    if isinstance(node, ast.Subscript):
+        return first_of(node.slice).rpartition(".")[2] in ("None", "newaxis")
+    if not isinstance(node, ast.Call) or not node.args:
+        return False
+    if lookup.is_call(node, "array", "asarray") and isinstance(items := node.args[0], ast.List):
+        return len(items.elts) == 1 and not isinstance(items.elts[0], ast.Starred)
+    if lookup.is_call(node, "expand_dims"):
+        return (axis := lookup.argument(node, 1, "axis")) is not None and ast.unparse(axis) == "0"
+    is_function = len(node.args) == 2 and isinstance(node.args[1], ast.Tuple | ast.List)
+    return lookup.is_call(node, "reshape") and first_of(node.args[is_function]) == "1"
 
 
 def _define_fit(draft: Draft, at: Statement, options: Sequence[str], shuffles: bool) -> str:

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from hotloop.analysis.profile import Profile
-from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Proposal
 from hotloop.rewrites.tools import header, lookup
 from hotloop.rewrites.tools.draft import Draft
+from hotloop.rules.evidence import holds_arrays
 from hotloop.rules.rule import Finding
 from hotloop.source import syntax
 from hotloop.source.program import Statement
@@ -34,20 +34,16 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     yield draft.proposal("safe", "Join the arrays in NumPy before making the tensor")
 
 
-def _holds_arrays(value: Value | None) -> bool:
-    return value is not None and (value.type == "array" or any(map(_holds_arrays, value.items)))
-
-
 def _takes_arrays(profile: Profile, statement: Statement, call: ast.Call) -> bool:
     """Lists of plain numbers must be left alone: NumPy would make them float64, where torch makes float32."""
     if not call.args or not lookup.is_call(call, "tensor", "as_tensor", "Tensor", *_DTYPES):
         return False
     items = call.args[0]
     if value := profile.value(statement, items):
-        return value.type != "array" and _holds_arrays(value)
+        return value.type != "array" and holds_arrays(value)
     has_dtype = lookup.keyword(call, "dtype") or not lookup.is_call(call, "tensor", "as_tensor")
     sources = (profile.values(statement).get(path) for path in syntax.paths_in(items))
-    return bool(has_dtype) and isinstance(items, ast.List | ast.ListComp) and any(map(_holds_arrays, sources))
+    return bool(has_dtype) and isinstance(items, ast.List | ast.ListComp) and any(map(holds_arrays, sources))
 
 
 def _join_first(draft: Draft, statement: Statement, call: ast.Call) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hotloop import text
 from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
-from hotloop.recording.events import NetworkCall, Operator
+from hotloop.recording.events import NetworkCall, Operator, Value
 from hotloop.rules.rule import Waste, all_but, wasted
 from hotloop.source import syntax
 from hotloop.source.program import Statement
@@ -46,6 +46,10 @@ def network_call_in(profile: Profile, statement: Statement) -> ast.Call | None:
         return callee is not None and callee.type == "object" and callee.name.rpartition(".")[2] in names
 
     return call_in(statement, is_network) or call_named(statement, "predict", "predict_on_batch", "fit", "forward")
+
+
+def holds_arrays(value: Value | None) -> bool:
+    return value is not None and (value.type == "array" or any(map(holds_arrays, value.items)))
 
 
 def per_unit(profile: Profile, count: float, noun: str) -> str:

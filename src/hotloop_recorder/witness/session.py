@@ -208,19 +208,19 @@ class _Session:
         yield from self._warm_up()
         first = self._counts()
         spent = at_boundary = 0.0
-        resumed = perf_counter()
+        resumed, busy_at_boundary = perf_counter(), time.process_time()
         while True:
             yield
             in_turn = perf_counter() - resumed
             now = spent + in_turn
             if self._at_boundary:
-                steps, updates, resets = (count - then for count, then in zip(self._counts(), first))
-                self._answer = {"seconds": now, "steps": steps, "updates": updates, "resets": resets}
                 self._cycles += 1
+                self._answer = {"seconds": now, **{name: count - first[name] for name, count in self._counts().items()}}
                 self._longest_cycle, at_boundary = max(self._longest_cycle, now - at_boundary), now
+                busy_at_boundary = time.process_time() if self._learns else 0.0
                 if now >= seconds:
                     return
-            elif self._has_stopped_learning(now - at_boundary):
+            elif self._is_showing_off(now - at_boundary, busy_at_boundary):
                 self._send(ended=True)
                 _exit(0)
             elif in_turn > turn:
@@ -228,10 +228,10 @@ class _Session:
                 spent, turn = now, self._channel.next_order()["turn"]
                 resumed = perf_counter()
 
-    def _has_stopped_learning(self, seconds: float) -> bool:
-        """Many scripts end by playing a few games for show, at a pace that a person can follow."""
+    def _is_showing_off(self, seconds: float, busy_before: float) -> bool:
+        """Many scripts end with a few games at a pace that a person can follow. An evaluation keeps the CPU busy."""
         patience = max(_SECONDS_WITHOUT_LEARNING, _CYCLES_WITHOUT_LEARNING * self._longest_cycle)
-        return self._cycles >= _FEWEST_CYCLES and seconds > patience
+        return self._cycles >= _FEWEST_CYCLES and seconds > patience and time.process_time() - busy_before < seconds / 2
 
     def _play(self, seconds: float) -> Order:
         """Train for this long from the end of the warm-up, and give each episode's return."""
@@ -245,8 +245,9 @@ class _Session:
     def _position(self) -> int:
         return self._meter.step_calls if self._steps_seen else self._meter.updates
 
-    def _counts(self) -> tuple[int, int, int]:
-        return self._meter.steps, self._meter.updates, self._meter.resets
+    def _counts(self) -> dict[str, int]:
+        meter = self._meter
+        return {"steps": meter.steps, "updates": meter.updates, "resets": meter.resets, "cycles": self._cycles}
 
     def _stop_observing(self) -> None:
         if self._observer:

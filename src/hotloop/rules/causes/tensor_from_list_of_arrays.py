@@ -22,7 +22,6 @@ from collections.abc import Iterator
 
 from hotloop import text
 from hotloop.analysis.profile import Profile
-from hotloop.recording import events
 from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, all_but, rule, wasted
 from hotloop.source import syntax
@@ -64,15 +63,11 @@ def _builds_from_arrays(profile: Profile, line: Statement, call: ast.Call) -> bo
     while isinstance(argument, ast.Call) and syntax.called_name(argument) in ("list", "tuple") and argument.args:
         argument = argument.args[0]
     if given := profile.value(line, argument):
-        return given.type in ("list", "tuple", "deque") and _holds_arrays(given)
+        return given.type in ("list", "tuple", "deque") and evidence.holds_arrays(given)
     if isinstance(argument, ast.Call):
         return False
     # A comprehension, a display or a field: go by what it is made from.
     parts = [value for path in syntax.paths_in(argument) if (value := profile.values(line).get(path))]
     if isinstance(argument, ast.Subscript | ast.Attribute):
-        return any(value.type != "array" and _holds_arrays(value) for value in parts)
-    return isinstance(argument, ast.List | ast.Tuple | ast.ListComp) and any(map(_holds_arrays, parts))
-
-
-def _holds_arrays(value: events.Value) -> bool:
-    return value.type == "array" or any(map(_holds_arrays, value.items))
+        return any(value.type != "array" and evidence.holds_arrays(value) for value in parts)
+    return isinstance(argument, ast.List | ast.Tuple | ast.ListComp) and any(map(evidence.holds_arrays, parts))
