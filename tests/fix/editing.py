@@ -42,9 +42,9 @@ class Subject:
 
 
 @contextlib.contextmanager
-def subject(name: str, folder: Path, *pairs: tuple[str, str], learns: bool = True) -> Iterator[Subject]:
+def subject(name: str, folder: Path, *pairs: tuple[str, str], learns: bool = True, **options) -> Iterator[Subject]:
     path = Path(shutil.copy(SCRIPTS / name, folder))
     path.write_text(replaced(path.read_text(), *pairs))
-    with contextlib.closing(Lab(Job(str(path)))) as lab:
+    with contextlib.closing(Lab(Job(str(path), **options))) as lab:
         lab.learns = learns
         yield Subject(lab, path)

@@ -145,7 +145,8 @@ class Search:
     def _try(self, finding: Finding, proposal: Proposal) -> Fix:
         judge, cause = self._judge, self._cause(finding)
         statement = min(finding.diagnosis.region or [finding.diagnosis.statement], key=lambda line: line.line)
-        key = (cause.rule, cause.file, statement.scope.name, ast.dump(statement.node), proposal.title)
+        choice = (proposal.title, len(proposal.edits))  # a second choice may be the first, in fewer places
+        key = (cause.rule, cause.file, statement.scope.name, ast.dump(statement.node), choice)
         earlier = self._setbacks.get(key)
         if earlier and not self._deserves_another_try(earlier, cause):
             return earlier.fix
