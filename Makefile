@@ -14,7 +14,8 @@ demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent 
 
 # The trainers' tests go first, to fill the compiler's cache, and in processes without TensorFlow's own LLVM.
 # Their native output is not captured, as it would be lost with a worker that aborts.
-test: lint browser ## Lint, check types and run the tests
+test: $(VENV)/.dev ## Lint, check types and run the tests
+	$(MAKE) --no-print-directory --jobs 2 lint browser
 	$(PYTEST) --capture sys tests/train
 	$(PYTEST) --ignore tests/train
 
@@ -51,5 +52,6 @@ constraints: $(VENV)/.dev ## Pin what is installed now
 $(VENV)/.all $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(INSTALL) --upgrade pip
-	$(INSTALL) --editable ".[$*]"
+	$(INSTALL) --no-compile --editable ".[$*]"
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true  # pip would use one core; a few files never compile
 	touch $@
