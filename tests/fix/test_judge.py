@@ -123,3 +123,19 @@ def test_the_greedy_branch_is_reached_while_epsilon_is_still_near_one(tmp_path):
         found.prove(("table[state].argmax()", "np.argmax(table[state])"))
         with pytest.raises(NotProved, match="differ"):
             found.prove(("table[state].argmax()", "table[state].argmin()"))
+
+
+def test_code_behind_a_new_timer_is_reached_and_the_scripts_own_timer_is_left_alone(tmp_path):
+    own = ("env = Corridor()", "import time\nbegan = time.monotonic()\nenv = Corridor()")
+    limit = ("    if episode ==", "    if time.monotonic() - began > 3600:\n        break\n    if episode ==")
+    timer = "        state = after\n        if time.monotonic() - began >= 600:\n            {}"
+    with subject("corridor.py", tmp_path, own, limit, learns=False) as found:
+        assert found.prove(("        state = after", timer.format("best = table.max()"))).steps > 100
+        with pytest.raises(NotProved, match="differ"):
+            found.prove(("        state = after", timer.format("table += 1")))
+
+
+def test_a_switch_that_is_passed_beside_the_action_may_change(tmp_path):
+    switch = ("step(self, action)", "step(self, action, draw)"), ("env.step(action)", "env.step(action, draw=True)")
+    with subject("corridor.py", tmp_path, *switch, learns=False) as found:
+        assert found.prove(("draw=True", "draw=False")).steps > 100

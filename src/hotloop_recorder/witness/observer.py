@@ -18,6 +18,7 @@ from hotloop_recorder.witness.seeds import Seeds
 from hotloop_recorder.witness.state import Slot
 from hotloop_recorder.witness.tape import Follower, Place, Writer
 from hotloop_recorder.witness.tensorflow_state import TensorFlowState
+from hotloop_recorder.witness.timers import Timers
 from hotloop_recorder.witness.torch_state import TorchState
 
 _STEPS_BETWEEN_MARKS = 10  # where no updates can be seen
@@ -31,6 +32,12 @@ class Source(Protocol):
     def stop(self) -> None: ...
 
 
+def _without_switches(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Beside an action, a flag such as `render=True` is a setting that a fix may change."""
+    others = tuple(argument for argument in arguments if not isinstance(argument, bool))
+    return others if summary_of(others) else arguments
+
+
 class Observer:
     def __init__(self, recorder: Recorder, plan: dict[str, Any]) -> None:
         self._recorder = recorder
@@ -40,6 +47,7 @@ class Observer:
         self.can_pause = False  # the latest event was a mark that every equivalent run makes too
         self._endings = Endings() if plan["force_endings"] else None
         self._greed = Greed(recorder.user_code.has_file)  # in every trial, so that its cost falls on all alike
+        self._timers = Timers()
         self._writer = Writer(plan["write"]) if plan["write"] else None
         self._follower = Follower(plan["follow"]) if plan["follow"] else None
         self._sources: list[Source] = []
@@ -74,7 +82,7 @@ class Observer:
                 if learning:
                     self._greed.at_step(step)
             outcome = [part for part in result if not isinstance(part, dict)] if isinstance(result, tuple) else result
-            self._trajectory.append(summary_of(arguments) + summary_of(outcome))
+            self._trajectory.append(summary_of(_without_switches(arguments)) + summary_of(outcome))
             updated = self._meter.updates != self._updates_at_step
             self._updates_at_step = self._meter.updates
             self.can_pause = updated or (not self._learns and step % _STEPS_BETWEEN_MARKS == 0)
@@ -112,6 +120,7 @@ class Observer:
     def stop(self) -> None:
         self._coverage.stop()
         self._greed.stop()
+        self._timers.stop()
         for source in (*self._sources, self._arrays):
             source.stop()
         self._follower = None
