@@ -39,13 +39,13 @@ def lab_for(folder, ending):
 def test_a_long_cycle_is_spread_over_turns_and_counted_whole(tmp_path):
     with lab_for(tmp_path, "while True:\n    play(30, 0.02)\n    learn()") as lab:
         runner = Runner(lab, Version({}, {}))
-        runner.take_turn(0, gives_way=True)
         turns = 1
         while not (stretch := runner.take_turn(0, gives_way=True)):
             turns += 1
-        assert turns >= 3
+        assert turns >= 2
         assert (stretch.work, stretch.updates) == (30, 1)
         assert stretch.seconds >= 30 * 0.02
+        assert runner.take_turn(0, gives_way=True) is None
         assert runner.take_turn(0, gives_way=False).work == 30
 
 

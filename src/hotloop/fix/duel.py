@@ -29,6 +29,8 @@ class Runner:
         self._version = version
         self._trial = trial
         self._settled = False
+        self._is_fresh = False  # it was started here, and not taken over in mid-run
+        self._spare: Stretch | None = None  # the first pays for lazy set-up, so it counts only if it is the last too
 
     @property
     def has_started(self) -> bool:
@@ -43,15 +45,22 @@ class Runner:
         The one that is behind makes longer stretches, so that both stay at the same stage of training.
         """
         if self._trial is None or self._trial.ended:
-            self._trial = self._lab.start(self._version)
+            self._trial, self._settled, self._is_fresh = self._lab.start(self._version), False, True
             self.starts += 1
-            if stretch := self._settle(self._trial):
-                return stretch
-            raise TrialFailed("ends before it has made one whole cycle of collecting and learning")
-        if not self._settled:
-            return self._settle(self._trial)
+        trial = self._trial
         seconds = _STRETCH_SECONDS * (_TURNS_WHEN_BEHIND if self.position < rival_position * _NEARLY else 1)
-        return self._time(self._trial, seconds, turn=seconds + _OVERTIME_SECONDS if gives_way else math.inf)
+        seconds = seconds if self._settled else _SETTLING_SECONDS
+        stretch = self._time(trial, seconds, turn=seconds + _OVERTIME_SECONDS if gives_way else math.inf)
+        if stretch is None and not trial.ended:
+            return None
+        if stretch is None and self._is_fresh and not self._settled:
+            raise TrialFailed("ends before it has made one whole cycle of collecting and learning")
+        is_first, self._settled = not self._settled, True
+        if is_first and stretch and stretch.seconds < LONG_STRETCH_SECONDS and not trial.ended:
+            self._spare = stretch
+            return None
+        spare, self._spare = self._spare, None
+        return stretch or spare
 
     def catch_up(self, position: int) -> None:
         """Costs drift as a run goes on: exploration decays, episodes lengthen, a buffer fills."""
@@ -65,14 +74,6 @@ class Runner:
         self.position = 0
         if self._trial:
             self._trial.close()
-
-    def _settle(self, trial: Trial) -> Stretch | None:
-        """The first stretch pays for lazy set-up, so it counts only if it is long or the last."""
-        self._settled = True
-        stretch = self._time(trial, _SETTLING_SECONDS)
-        if stretch and stretch.seconds < LONG_STRETCH_SECONDS and not trial.ended:
-            return self._time(trial, _STRETCH_SECONDS) or stretch
-        return stretch
 
     def _time(self, trial: Trial, seconds: float, turn: float = math.inf) -> Stretch | None:
         answer = trial.ask("time", seconds=seconds, turn=turn)
