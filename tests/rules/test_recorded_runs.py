@@ -5,7 +5,7 @@ import pytest
 from hotloop.analysis.profile import Profile
 from hotloop.fix.single import profile_of
 from hotloop.recording import files
-from hotloop.recording.events import Network, SwitchTrial, Trial
+from hotloop.recording.events import Network, Operator, SwitchTrial, Trial
 from hotloop.report.summary import summarise
 from hotloop.rules.ledger import findings_of
 from running import ROOT
@@ -37,6 +37,16 @@ def test_tiny_model_on_gpu(on_cpu, fires):
         return [Trial(f"on-cpu {part}", log.all(Network)[0].id, 1.0, on_cpu) for part in ("forward", "training")]
 
     assert ("tiny-model-on-gpu" in rules_with(trials)) == fires
+
+
+def test_untimed_operators_share_the_backward_pass_by_their_forward_calls():
+    profile = Profile(files.load(SAMPLE))
+    loop, network, backward = (
+        Operator(node, stage, "Mul", (), (), (), calls)
+        for node, stage, calls in [(0, "", 300), (1, "", 100), (2, "backward", 900)]
+    )
+    profile.detail.operators[:] = loop, network, backward
+    assert profile.backward_share_of([loop]) == pytest.approx(0.75)
 
 
 def test_slow_cnn_layout(tmp_path, monkeypatch):

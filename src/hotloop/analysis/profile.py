@@ -133,11 +133,15 @@ class Profile:
         return [(row, self.statements_of(row)) for row in self.detail.operators]
 
     def backward_share_of(self, operators: Iterable[Operator]) -> float:
-        """The part of the backward passes that these operators make up."""
+        """The part of the backward passes that these operators make up.
+
+        TensorFlow's are neither timed nor traced back to their forward lines, so the forward ones are counted there.
+        """
+        stage = "backward" if any(row.seconds for row in self.detail.operators) else ""
 
         def weight(rows: Iterable[Operator]) -> float:
-            backward = (row for row in rows if row.stage == "backward" and row.node >= 0)
-            return sum(row.seconds + row.calls * _OPERATOR_OVERHEAD_SECONDS for row in backward)
+            counted = (row for row in rows if row.stage == stage and row.node >= 0)
+            return sum(row.seconds + row.calls * _OPERATOR_OVERHEAD_SECONDS for row in counted)
 
         return weight(operators) / (weight(self.detail.operators) or 1.0)
 

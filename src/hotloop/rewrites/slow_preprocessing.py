@@ -45,9 +45,9 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
             for call in statement.calls:
                 if _is_skimage(statement, call) and not _is_skimage(statement, lookup.parent(statement, call)):
                     _replace(profile, draft, statement, call, library)
-        for file in {statement.file: statement for statement in statements}.values():
-            names = [call.func for statement in statements for call in statement.calls if _is_skimage(statement, call)]
-            header.drop_imports(draft, file, names)
+        names = [call.func for statement in statements for call in statement.calls if _is_skimage(statement, call)]
+        for in_each_file in {statement.file: statement for statement in statements}.values():
+            header.drop_imports(draft, in_each_file, names)
         changes = f"{_DIFFERS} The script now imports {library}."
         yield draft.proposal("unsafe", f"Convert and shrink the frames with {library}", changes)
 
