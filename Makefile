@@ -5,19 +5,21 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 HEADLESS := SDL_VIDEODRIVER=dummy SDL_AUDIODRIVER=dummy
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-installs benchmarks lint browser docs readme constraints
+.PHONY: demo test test-trainers test-installs benchmarks lint browser docs readme constraints
 
 demo: $(VENV)/.all ## Profile a slow DQN, fix it, and then train the same agent on the fast path
 	$(HEADLESS) $(BIN)/hotloop profile --python $(BIN)/python examples/lunar_dqn.py
 	$(HEADLESS) $(BIN)/hotloop fix --python $(BIN)/python examples/lunar_dqn.py
 	$(BIN)/hotloop train lunar-dqn
 
-# The trainers' tests go first, to fill the compiler's cache, and in processes without TensorFlow's own LLVM.
-# Their native output is not captured, as it would be lost with a worker that aborts.
 test: $(VENV)/.dev ## Lint, check types and run the tests
-	$(MAKE) --no-print-directory --jobs 2 lint browser
-	$(PYTEST) --capture sys tests/train
+	$(MAKE) --no-print-directory --jobs 3 lint browser test-trainers
 	$(PYTEST) --ignore tests/train
+
+# These go first, to fill the compiler's cache, and in processes without TensorFlow's own LLVM.
+# Their native output is not captured, as it would be lost with a worker that aborts.
+test-trainers: $(VENV)/.dev
+	$(PYTEST) --capture sys tests/train
 
 test-installs: $(VENV)/.dev ## Install as users do, on each Python and with the oldest libraries; downloads 3 GB
 	$(BIN)/pytest --verbose -rs tests/installs

@@ -51,9 +51,11 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     if per_cycle < _MANY_PER_STEP:
         return
     lines = sorted(counts, key=lambda line: -counts[line])
+    places = [line for line in lines if line is next(other for other in lines if other.scope is line.scope)]
+    places = [*places, *(line for line in lines if line not in places)][:_LINES_NAMED]  # one for each function first
     named = ", ".join(
         f"{text.figure(counts[line] / profile.units)} at {profile.program.spot(line.file, line.line).words}"
-        for line in lines[:_LINES_NAMED]
+        for line in places
     )
     busy = {line for line in lines if counts[line] >= 2 * profile.units}
     slices = [part for part in profile.slices if profile.blame(part.stack) in busy and part.phase != "gpu-wait"]
@@ -61,6 +63,6 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         lines[0],
         f"{evidence.per_unit(profile, sum(counts.values()), 'read')} of a tensor's value: {named}",
         wasted(slices, 0.85),
-        also=lines[:_LINES_NAMED],
+        also=places,
         gpu_only=not on_gpu and profile.share_of(slices) < 0.02,
     )
