@@ -24,6 +24,7 @@ from hotloop.fix.lab import Lab
 from hotloop.fix.timing import Timing
 from hotloop.fix.version import Version
 from hotloop.launch.job import Job
+from hotloop.text import figure
 
 SHARE_OF_TWIN = 0.8
 
@@ -104,7 +105,7 @@ def row(name: str, subject: Subject, again: bool) -> bool:
     cells = [
         f"`{name}`{' --unsafe' * subject.unsafe}",
         ", ".join(f"{found['rule']} {found['speedup']:.3g}×" for found in applied(report)) or "none",
-        f"{report['speedup']:.3g}×",
+        f"{figure(report['speedup'])}×",
         "" if share is None else f"{share:.0%}",
         f"{report['seconds']:.0f} s",
         "" if more is None else ", ".join(found["rule"] for found in more) or "nothing",
