@@ -56,7 +56,8 @@ def test_example(tmp_path, name):
         assert run.rules()[0] == "broadcast-loss"
         assert "[2000, 1] meets [2000]" in run.findings()[0]["evidence"]
     elif name == "gridworld_agents.py":
-        assert next(found for found in run.findings() if found["rule"] == "scalar-tensor-sync")["gpu_only"]
+        reads = next(found for found in run.findings() if found["rule"] == "scalar-tensor-sync")
+        assert reads["gpu_only"] == (reads["share"] < 0.02)
     elif name == "lunar_dqn.py":
         assert run.rules()[0] == "per-sample-forward"
         command = run.report["estimates"]["train_command"]

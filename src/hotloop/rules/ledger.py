@@ -52,9 +52,8 @@ def findings_of(profile: Profile, ignored: Collection[str] = ()) -> Findings:
         rule, diagnosis = heard.pop(max(range(len(heard)), key=lambda index: _rank(heard[index][1], left)))
         share = min(_claim(diagnosis, left), remainder - _SMALLEST_REMAINDER)
         finding = _finding(profile, rule, diagnosis, share, remainder / (remainder - share))
-        matters = (
-            share >= min(_MATTERS_NOW, _MATTERS_LATER * remainder) or diagnosis.gpu_only or diagnosis.certain_to_grow
-        )
+        is_costly = share >= min(_MATTERS_NOW, _MATTERS_LATER * remainder)
+        matters = is_costly or finding.gpu_only or diagnosis.certain_to_grow
         if rule.kind == "time" and not matters:
             minor.append(finding)
             continue
@@ -109,7 +108,7 @@ def _finding(profile: Profile, rule: Rule, diagnosis: Diagnosis, share: float, g
         share=share,
         gain=gain,
         bytes=diagnosis.bytes,
-        gpu_only=diagnosis.gpu_only,
+        gpu_only=diagnosis.would_stall_gpu and share < _MATTERS_NOW,
     )
 
 

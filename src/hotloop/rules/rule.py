@@ -27,7 +27,7 @@ class Diagnosis:
     also: Sequence[Statement] = ()  # other places with the same cause
     mend: str = ""  # if this case needs other words than the rule's
     bytes: float | None = None
-    gpu_only: bool = False  # it would stall a GPU, and this run used none
+    would_stall_gpu: bool = False  # and this run used none
     is_root_cause: bool = False  # it wins a near tie with a rule that claims the same time
     certain_to_grow: bool = False  # it costs more the longer the run, so a short run understates it
 
@@ -69,7 +69,7 @@ class Finding:
     share: float  # of the measured time that mending it would win back
     gain: float  # the speed-up to expect once the costlier findings are mended
     bytes: float | None
-    gpu_only: bool
+    gpu_only: bool  # it would stall a GPU, and costs this CPU too little to matter
 
 
 def wasted(slices: Iterable[Slice], fraction: float = 1.0) -> dict[Slice, float]:

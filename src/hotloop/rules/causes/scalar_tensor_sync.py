@@ -64,5 +64,5 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         f"{evidence.per_unit(profile, sum(counts.values()), 'read')} of a tensor's value: {named}",
         wasted(slices, 0.85),
         also=places,
-        gpu_only=not on_gpu and profile.share_of(slices) < 0.02,
+        would_stall_gpu=not on_gpu,
     )
