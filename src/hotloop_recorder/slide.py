@@ -3,6 +3,9 @@
 From Python 3.11 a signal handler runs only at a call or a backward jump. The time of `a @ b` or `table[i] += x` thus
 slides to the next such point, often on a later line. When a sample lands on entering a function, or on a jump, the time
 cannot belong to that point itself, so it goes to the operators that ran since the previous one.
+
+Formatting a number runs handlers too. So the time that a function takes to free its locals, which is milliseconds for a
+large autograd graph, would be charged to a `print` that follows its call.
 """
 
 from __future__ import annotations
@@ -38,6 +41,19 @@ def earlier_lines(code: CodeType, offset: int, entered_call: bool) -> list[int]:
         if instruction.opname in (*_CALLS, "FOR_ITER"):
             break
     return lines
+
+
+def begins_formatting(code: CodeType, offset: int) -> bool:
+    """Whether `offset` is the first field of an f-string, with no call before it on its line."""
+    instructions = [instruction for instruction in _instructions(code) if instruction.offset <= offset]
+    if not instructions or not hasattr(instructions[-1], "positions"):
+        return False
+    line = [
+        instruction.opname
+        for instruction in instructions
+        if getattr(instruction.positions, "lineno", 0) == getattr(instructions[-1].positions, "lineno", 0)
+    ]
+    return line[-1].startswith("FORMAT_") and not any(name.startswith(("FORMAT_", "CALL")) for name in line[:-1])
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ import os
 from types import CodeType, FrameType
 from typing import Any
 
-from hotloop_recorder.slide import earlier_lines
+from hotloop_recorder.slide import begins_formatting, earlier_lines
 from hotloop_recorder.spool import Spool
 from hotloop_recorder.user_code import UserCode, is_recorder_file, library_path
 
@@ -40,6 +40,9 @@ class Stacks:
         self._new_nodes: list[tuple[int, int]] = []
         self._sources: set[str] = set()
         self._environment_frames: set[int] = set()
+        self._formatting: dict[tuple[int, int], bool] = {}
+        self._last_sample: list[int] = []
+        self._frame_list: list[tuple[str, str, int, bool]] = []
         self._turn = 0
 
     def mark_as_environment(self, function: Any) -> None:
@@ -70,7 +73,20 @@ class Stacks:
             if candidates := self._slides[key]:
                 self._turn += 1
                 path[0] = candidates[self._turn % len(candidates)]
+            elif self._follows_a_return(frame, path):
+                path[0] = self._last_sample[-len(path)]
+        self._last_sample = path
         return self._intern(path), in_environment
+
+    def _follows_a_return(self, frame: FrameType, path: list[int]) -> bool:
+        """Whether it has just begun an f-string, and the last sample was in a function of the user's that it called."""
+        key, last, depth = (id(frame.f_code), frame.f_lasti), self._last_sample, len(path)
+        if len(last) <= depth or last[len(last) - depth + 1 :] != path[1:]:
+            return False
+        here, caller, callee = (self._frame_list[number] for number in (path[0], last[-depth], last[-depth - 1]))
+        if key not in self._formatting:
+            self._formatting[key] = begins_formatting(frame.f_code, frame.f_lasti)
+        return self._formatting[key] and callee[3] and caller[:2] == here[:2]
 
     def add_source(self, path: str) -> None:
         if path not in self._sources:
@@ -115,6 +131,7 @@ class Stacks:
         with self._lock:
             if frame not in self._frames:
                 self._frames[frame] = len(self._frames)
+                self._frame_list.append(frame)
                 self._new_frames.append(frame)
             if id(code) in self._environment_codes:
                 self._environment_frames.add(self._frames[frame])

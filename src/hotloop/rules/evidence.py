@@ -4,8 +4,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from hotloop import text
+from hotloop.analysis import libraries
 from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
 from hotloop.recording.events import NetworkCall, Operator, Value
@@ -17,6 +19,7 @@ _FEWEST_PASSES = 2  # on average: one function may serve single transitions and 
 _FEWEST_AGENTS = 8  # for batching their choices to be worth it
 _TRIAL_ROWS = 64
 _GATHER_SECONDS_PER_ROW = 1.5e-6  # pulling one transition's fields into the batch's arrays
+_JOINING_SHARE = 0.8  # of such a line, which often works out the loss as well
 _BATCHED_PASSES = 1.25  # the batched code runs each operator of one pass, plus a few to mask and index
 
 
@@ -141,6 +144,7 @@ class SampleLoop:
     def waste(self, profile: Profile) -> Waste:
         loop = self.loop
         whole = with_backward(profile, loop.body, [] if self.updates else _operators_fed_by(profile, loop))
+        whole |= wasted(_freeing(profile, loop)) | wasted(_joining(profile, loop), _JOINING_SHARE)
         one_pass = sum(part.seconds * fraction for part, fraction in whole.items()) / (loop.entries * loop.passes)
         arithmetic = 0.0
         for call in self.calls:
@@ -148,6 +152,25 @@ class SampleLoop:
             arithmetic += call.calls * max(0.0, trial.after - trial.before) / _TRIAL_ROWS if trial else 0.0
         once = one_pass * (1.0 if self.updates else _BATCHED_PASSES) + loop.passes * _GATHER_SECONDS_PER_ROW
         return all_but(whole, loop.entries * once + arithmetic)
+
+
+def _joining(profile: Profile, loop: Loop) -> list[Slice]:
+    """The lines after the loop that join the lists of tensors which it filled."""
+    filled = {path for statement in loop.body for path in statement.mutates}
+    later = loop.statement.scope.statements[loop.body[-1].index + 1 :]
+    joins = [line for line in later if line.called_names & {"stack", "cat"} and line.reads & filled]
+    return [part for part in profile.slices_in(joins) if not part.probe and not libraries.runs_network(part.stack)]
+
+
+def _freeing(profile: Profile, loop: Loop) -> list[Slice]:
+    """The own time of the lines that call the loop's function, which frees a graph for each row as it returns."""
+    callers = {
+        caller
+        for part in profile.slices_in(loop.body)
+        for caller, inside in pairwise(part.statements)
+        if inside.scope is loop.statement.scope and len(caller.calls) == 1
+    }
+    return [part for part in profile.slices_in(callers) if part.stack[-1].is_users and part.statements[-1] in callers]
 
 
 def _operators_fed_by(profile: Profile, loop: Loop) -> list[Operator]:
