@@ -20,8 +20,8 @@ _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 
 def earlier_lines(code: CodeType, offset: int, entered_call: bool) -> list[int]:
     """The lines that may own a sample taken at `offset`, one entry per operator. Empty if it needs no moving."""
-    instructions = [instruction for instruction in _instructions(code) if instruction.offset <= offset]
-    if not instructions or not hasattr(instructions[-1], "positions"):
+    instructions = _up_to(code, offset)
+    if not instructions:
         return []
     landed = instructions[-1].opname
     if not (landed in _CALLS if entered_call else "BACKWARD" in landed):
@@ -45,8 +45,8 @@ def earlier_lines(code: CodeType, offset: int, entered_call: bool) -> list[int]:
 
 def begins_formatting(code: CodeType, offset: int) -> bool:
     """Whether `offset` is the first field of an f-string, with no call before it on its line."""
-    instructions = [instruction for instruction in _instructions(code) if instruction.offset <= offset]
-    if not instructions or not hasattr(instructions[-1], "positions"):
+    instructions = _up_to(code, offset)
+    if not instructions:
         return False
     line = [
         instruction.opname
@@ -54,6 +54,11 @@ def begins_formatting(code: CodeType, offset: int) -> bool:
         if getattr(instruction.positions, "lineno", 0) == getattr(instructions[-1].positions, "lineno", 0)
     ]
     return line[-1].startswith("FORMAT_") and not any(name.startswith(("FORMAT_", "CALL")) for name in line[:-1])
+
+
+def _up_to(code: CodeType, offset: int) -> list[dis.Instruction]:
+    """Empty before Python 3.11, where no sample needs moving."""
+    return [each for each in _instructions(code) if each.offset <= offset and hasattr(each, "positions")]
 
 
 @functools.lru_cache(maxsize=256)

@@ -29,7 +29,6 @@ class Runner:
         self._version = version
         self._trial = trial
         self._settled = False
-        self._is_fresh = False  # it was started here, and not taken over in mid-run
         self._spare: Stretch | None = None  # the first pays for lazy set-up, so it counts only if it is the last too
 
     @property
@@ -45,7 +44,7 @@ class Runner:
         The one that is behind makes longer stretches, so that both stay at the same stage of training.
         """
         if self._trial is None or self._trial.ended:
-            self._trial, self._settled, self._is_fresh = self._lab.start(self._version), False, True
+            self._trial, self._settled = self._lab.start(self._version), False
             self.starts += 1
         trial = self._trial
         seconds = _STRETCH_SECONDS * (_TURNS_WHEN_BEHIND if self.position < rival_position * _NEARLY else 1)
@@ -53,7 +52,7 @@ class Runner:
         stretch = self._time(trial, seconds, turn=seconds + _OVERTIME_SECONDS if gives_way else math.inf)
         if stretch is None and not trial.ended:
             return None
-        if stretch is None and self._is_fresh and not self._settled:
+        if stretch is None and self.starts and not self._settled:  # one that was taken over may just be at its end
             raise TrialFailed("ends before it has made one whole cycle of collecting and learning")
         is_first, self._settled = not self._settled, True
         if is_first and stretch and stretch.seconds < LONG_STRETCH_SECONDS and not trial.ended:

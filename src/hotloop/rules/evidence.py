@@ -65,6 +65,11 @@ def cost_per_unit(profile: Profile, slices: Iterable[Slice]) -> str:
     return f"{text.duration(sum(part.seconds for part in slices) / profile.units)} per {profile.unit}"
 
 
+def outside_networks(profile: Profile, statements: Iterable[Statement]) -> list[Slice]:
+    """These statements' own work: what is neither under a probe nor in a network's call."""
+    return [part for part in profile.slices_in(statements) if not part.probe and not libraries.runs_network(part.stack)]
+
+
 def with_backward(
     profile: Profile, statements: Iterable[Statement], operators: Iterable[Operator]
 ) -> dict[Slice, float]:
@@ -159,7 +164,7 @@ def _joining(profile: Profile, loop: Loop) -> list[Slice]:
     filled = {path for statement in loop.body for path in statement.mutates}
     later = loop.statement.scope.statements[loop.body[-1].index + 1 :]
     joins = [line for line in later if line.called_names & {"stack", "cat"} and line.reads & filled]
-    return [part for part in profile.slices_in(joins) if not part.probe and not libraries.runs_network(part.stack)]
+    return outside_networks(profile, joins)
 
 
 def _freeing(profile: Profile, loop: Loop) -> list[Slice]:

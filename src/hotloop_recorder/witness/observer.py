@@ -32,10 +32,10 @@ class Source(Protocol):
     def stop(self) -> None: ...
 
 
-def _without_switches(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+def _summary_of_action(arguments: tuple[Any, ...]) -> list[float]:
     """Beside an action, a flag such as `render=True` is a setting that a fix may change."""
     others = tuple(argument for argument in arguments if not isinstance(argument, bool))
-    return others if summary_of(others) else arguments
+    return summary_of(others) or summary_of(arguments)
 
 
 class Observer:
@@ -82,7 +82,7 @@ class Observer:
                 if learning:
                     self._greed.at_step(step)
             outcome = [part for part in result if not isinstance(part, dict)] if isinstance(result, tuple) else result
-            self._trajectory.append(summary_of(_without_switches(arguments)) + summary_of(outcome))
+            self._trajectory.append(_summary_of_action(arguments) + summary_of(outcome))
             updated = self._meter.updates != self._updates_at_step
             self._updates_at_step = self._meter.updates
             self.can_pause = updated or (not self._learns and step % _STEPS_BETWEEN_MARKS == 0)

@@ -19,10 +19,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hotloop.analysis import libraries
 from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
+from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, rule, wasted
 from hotloop.source import flow
 from hotloop.source.program import Statement
@@ -80,7 +80,7 @@ def _waste(profile: Profile, sites: set[Statement], squares: set[events.Shape]) 
     later = profile.operators_in(flow.downstream(sites))
     on_square = [row for row in later if squares.intersection((*row.shapes, row.output))]
     lines = {line for row in on_square if (line := profile.site_of(row))}
-    forward = [part for part in profile.slices_in(lines) if not part.probe and not libraries.runs_network(part.stack)]
+    forward = evidence.outside_networks(profile, lines)
     won = 0.2 if max(map(math.prod, squares)) < _SMALL_SQUARE else 1.0
     return wasted(forward, 0.995 * won) | wasted(
         profile.slices_of("backward"), won * profile.backward_share_of(on_square)

@@ -17,7 +17,6 @@ import math
 from collections.abc import Iterator
 
 from hotloop import text
-from hotloop.analysis import libraries
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
 from hotloop.rules import evidence
@@ -45,7 +44,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
                 lines |= dict.fromkeys([*flow.definitions(line, path), line], value)
     if not lines:
         return
-    staging = [part for part in profile.slices_in(lines) if not part.probe and not libraries.runs_network(part.stack)]
+    staging = evidence.outside_networks(profile, lines)
     first = min(lines, key=lambda line: (line.file, line.line))
     shape = lines[first].shape or ()
     yield Diagnosis(
