@@ -1,11 +1,11 @@
-"""Rules whose trials come out differently on other hardware, on real runs with made-up results for those trials."""
+"""What depends on the hardware or on chance, tested on real runs with that part made up."""
 
 import pytest
 
 from hotloop.analysis.profile import Profile
 from hotloop.fix.single import profile_of
 from hotloop.recording import files
-from hotloop.recording.events import Network, Operator, SwitchTrial, Trial
+from hotloop.recording.events import Census, Network, Operator, SwitchTrial, Tick, Trial
 from hotloop.report.summary import summarise
 from hotloop.rules.ledger import findings_of
 from running import ROOT
@@ -37,6 +37,24 @@ def test_tiny_model_on_gpu(on_cpu, fires):
         return [Trial(f"on-cpu {part}", log.all(Network)[0].id, 1.0, on_cpu) for part in ("forward", "training")]
 
     assert ("tiny-model-on-gpu" in rules_with(trials)) == fires
+
+
+@pytest.mark.parametrize("idle_steps", [1, 6])
+def test_idle_steps_that_no_window_saw_hide_no_finding(idle_steps):
+    """As when an Atari game starts, with its 30 no-ops, in the few seconds that are measured."""
+    recording = files.load(SAMPLE)
+    before, log = Profile(files.load(SAMPLE)), recording.processes[0]
+    for tick in (tick for tick in log.all(Tick) if tick.stage == "steady"):
+        tick.steps = tick.step_calls = tick.steps * (1 + idle_steps)
+    log.last(Census).steps += round(before.units * idle_steps)
+    after = Profile(recording)
+
+    def rules(profile):
+        findings = findings_of(profile)
+        return {finding.rule.name for finding in findings.major + findings.minor}
+
+    assert rules(after) == rules(before) >= {"render-in-training"}
+    assert [found.name for found in after.growth.replays] == ["memory"]
 
 
 def test_untimed_operators_share_the_backward_pass_by_their_forward_calls():

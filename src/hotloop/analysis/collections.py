@@ -23,6 +23,7 @@ class Collection:
     capacity: int | None
     emptied: bool  # the source takes items out, or starts it afresh
     writers: list[Statement]
+    steps: int  # of the whole run, when it was last seen
 
     @property
     def name(self) -> str:
@@ -38,7 +39,8 @@ class Collection:
 
     @property
     def is_replay(self) -> bool:
-        fills = self.items_per_step > _REPLAY_ITEMS_PER_STEP or self.holder.length == self.capacity
+        overall = self.holder.length / self.steps if self.steps else 0.0  # idle steps may swamp the latest rate
+        fills = max(self.items_per_step, overall) > _REPLAY_ITEMS_PER_STEP or self.holder.length == self.capacity
         return fills and bool(self.writers) and (self.capacity or 0) >= _SMALLEST_REPLAY
 
 
@@ -58,6 +60,7 @@ def collections_of(log: Log, program: Program, detail: Detail) -> list[Collectio
                 capacity=holder.capacity or max(limits, default=None),
                 emptied=renewed or any(use.kind == "remove" for use in own),
                 writers=list(dict.fromkeys(use.statement for use in own if use.kind == "add")),
+                steps=censuses[-1].steps,
             )
         )
     return collections

@@ -27,6 +27,8 @@ class Detail:
     runs: dict[tuple[str, int], float] = field(default_factory=dict)
     values: dict[tuple[str, int], dict[str, Value]] = field(default_factory=dict)
     networks: dict[int, Network] = field(default_factory=dict)
+    # Steps with no update after them, such as idle ones at a game's start, where no window happened to see any.
+    unwatched_steps: int = 0
 
     @property
     def was_taken(self) -> bool:
@@ -48,6 +50,8 @@ def detail_of(log: Log, span: Span) -> Detail:
     seen: Counter[tuple[str, str]] = Counter()
     for window in log.all(Window):
         seen[window.instrument, window.stretch] += window.count
+    if seen["Tracer", "step-update"] and not seen["Tracer", "step-step"]:
+        detail.unwatched_steps = stretches["step-step"]
     for window in log.all(Window):
         weight = stretches[window.stretch] / seen[window.instrument, window.stretch]
         if weight <= 0:

@@ -73,6 +73,12 @@ class Profile:
     def units(self) -> float:
         return self.span.steps or self.span.updates or 1.0
 
+    @property
+    def watched_units(self) -> float:
+        """The units that the detail's counts stand for, which is what tells a frequent line from a rare one."""
+        calls = self.span.total("step_calls")
+        return self.units * (1 - self.detail.unwatched_steps / calls if calls else 1.0) or self.units
+
     @cached_property
     def shares(self) -> dict[str, float]:
         return shares_of(self.slices)

@@ -70,7 +70,7 @@ def _kind(profile: Profile, line: Statement, slices: list[Slice]) -> str | None:
     if profile.share_of(part for part in slices if part.phase == "checkpoint") > share / 2:
         return "saving"
     writes = libraries.purpose_of_calls(line) or any(libraries.phase_of_library(part.stack) for part in slices)
-    often = profile.runs(line) > max(2 * profile.span.total("resets"), profile.units / 10)
+    often = profile.runs(line) > max(2 * profile.span.total("resets"), profile.watched_units / 10)
     return "printing or logging" if writes and (often or share > _COSTLY_SHARE) else None
 
 

@@ -39,13 +39,14 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     environment = profile.environment
     if environment and re.search(r"Pixel|RenderObservation|RecordVideo", " ".join(environment.wrappers)):
         return
-    groups = [
-        group for group in evidence.by_statement(profile, profile.slices_of("render")) if _is_needless(profile, *group)
-    ]
+    unused = [group for group in evidence.by_statement(profile, profile.slices_of("render")) if _is_unused(group[0])]
+    groups = [group for group in unused if _is_frequent(profile, group[0])]
     if not groups:
         return
-    slices = [part for _, parts in groups for part in parts]
     windows = [found[-1] for event in profile.log.all(events.WindowOpened) if (found := profile.statements_at(event))]
+    if len(windows) == 1:  # closing it also frees the rarer lines that step or reset the same game
+        groups += [group for group in unused if group not in groups and profile.marks.has(group[0], "env")]
+    slices = [part for _, parts in groups for part in parts]
     line = windows[0] if windows else _drawing_call(profile, groups[0][1][0]) or groups[0][0]
     keywords = [keyword for call in line.calls for keyword in call.keywords if keyword.arg == "render_mode"]
     yield Diagnosis(
@@ -56,15 +57,18 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     )
 
 
-def _is_needless(profile: Profile, line: Statement, slices: list[Slice]) -> bool:
+def _is_unused(line: Statement) -> bool:
     if line.called_names.intersection(_CLOCKS):
         return False  # sleep-in-training has that
     drawing = evidence.call_named(line, "render")
     if drawing and not (isinstance(line.node, ast.Expr) and line.node.value is drawing):
         return False  # the frame is used
-    if "surfarray" in " ".join(name for other in line.scope.statements for name in other.full_names):
-        return False  # the game's screen is read back as the observation
-    return not profile.detail.runs or profile.runs(line) / profile.units >= _RARE
+    # A game's screen may be read back as the observation.
+    return "surfarray" not in " ".join(name for other in line.scope.statements for name in other.full_names)
+
+
+def _is_frequent(profile: Profile, line: Statement) -> bool:
+    return not profile.detail.runs or profile.runs(line) / profile.watched_units >= _RARE
 
 
 def _drawing_call(profile: Profile, part: Slice) -> Statement | None:

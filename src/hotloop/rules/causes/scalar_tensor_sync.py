@@ -47,7 +47,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         line = profile.site_of(row)
         if "sync" in roles_of(row, on_gpu) and own and line and batched.isdisjoint(profile.statements_of(row)):
             counts[line] += row.calls
-    per_cycle = sum(counts.values()) / max(profile.span.total("step_calls"), profile.span.updates, 1)
+    watched_calls = profile.span.total("step_calls") - profile.detail.unwatched_steps
+    per_cycle = sum(counts.values()) / max(watched_calls, profile.span.updates, 1)
     if per_cycle < _MANY_PER_STEP:
         return
     lines = sorted(counts, key=lambda line: -counts[line])
@@ -57,7 +58,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         f"{text.figure(counts[line] / profile.units)} at {profile.program.spot(line.file, line.line).words}"
         for line in places
     )
-    busy = {line for line in lines if counts[line] >= 2 * profile.units}
+    busy = {line for line in lines if counts[line] >= 2 * profile.watched_units}
     slices = [part for part in profile.slices if profile.blame(part.stack) in busy and part.phase != "gpu-wait"]
     yield Diagnosis(
         lines[0],

@@ -55,7 +55,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 def _resizes_each_frame(profile: Profile, line: Statement) -> bool:
     """Beside a slow step, the samples of a short run can miss it."""
-    return any(name.startswith("skimage.") for name in line.full_names) and profile.runs(line) >= profile.units / 2
+    resizes = any(name.startswith("skimage.") for name in line.full_names)
+    return resizes and profile.runs(line) >= profile.watched_units / 2
 
 
 def _makes_float64(profile: Profile, line: Statement) -> bool:
