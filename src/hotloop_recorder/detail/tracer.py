@@ -101,7 +101,11 @@ class Tracer:
                 values = self._values.setdefault(key, {})
                 with self._recorder.shielded():
                     self._looking[frame] = values_on_line(frame)
-                    values.update({path: describe(value) for path, value in self._looking[frame].items()})
+                    for path, value in self._looking[frame].items():
+                        seen = describe(value)
+                        # A running total that is back at 0, as an episode begins, will have its graph again.
+                        if seen["type"] != "number" or not values.get(path, seen).get("graph"):
+                            values[path] = seen
         elif event == "return":
             self._on_return(frame, argument)
         return self._on_event if self._on else None
