@@ -8,6 +8,10 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from hotloop.analysis.profile import Profile
+from hotloop.recording import files
+from hotloop.rules.ledger import findings_of
+
 ROOT = Path(__file__).resolve().parents[1]
 HOTLOOP = [sys.executable, "-m", "hotloop"]
 # One thread each, so that tests running side by side do not distort each other's profiles.
@@ -82,6 +86,16 @@ def profile(folder, *arguments, seconds=0.5, **options):
     assert "probe failed" not in run.notes and "rule failed" not in run.notes, run.notes
     assert abs(sum(run.report["phases"].values()) - 1) < 1e-6
     return run
+
+
+def rules_after(folder, change):
+    """The rules that the folder's latest run would raise, had `change(tick)` happened to each measured tick."""
+    recording = files.load(files.latest_run(folder))
+    for tick in Profile(recording).span.ticks:
+        change(tick)
+    findings = findings_of(Profile(recording))
+    assert not findings.failed
+    return {finding.rule.name for finding in findings.major + findings.minor}
 
 
 def covers(finding, line):

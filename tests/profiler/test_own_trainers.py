@@ -3,7 +3,7 @@
 import pytest
 
 import hotloop
-from running import profile, write
+from running import profile, rules_after, write
 
 
 @pytest.mark.parametrize(
@@ -22,3 +22,4 @@ def test_steps_updates_and_phases(preset, changes, updates_per_step, tmp_path):
     assert run.report["phases"]["other"] < 0.25
     assert not run.rules()
     assert "is healthy" in run.stdout
+    assert not rules_after(tmp_path, lambda tick: tick.probes.update(env=10 * tick.seconds)), "no mend would fit"

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from hotloop.recording import files
+from hotloop.recording.events import Tick
 from hotloop.report.manual import manual
 from hotloop.rules import all_rules
+from profiler.awkward import SLEEPER
 from rules.expectations import CASES, CASES_FOLDER, EXAMPLES, SCRIPTS, UPDATES_PER_STEP, marked
-from running import QUICK_AGENT, ROOT, covers, hotloop, profile, write
+from running import QUICK_AGENT, ROOT, covers, hotloop, profile, rules_after, write
 
 # Whether these fire depends on the hardware, so test_recorded_runs.py gives them their trials' results.
 TESTED_ON_RECORDINGS = {"slow-cnn-layout", "tiny-model-on-gpu", "too-many-threads"}
@@ -74,6 +77,29 @@ def test_marked_script(tmp_path, script):
         assert any(found["rule"] == rule and covers(found, line) for found in run.findings(minor=True)), rule
     for _, rule in marked(script, "quiet"):
         assert rule not in run.rules(minor=True)
+
+    if script.stem == "builtin_loss_faults":
+        assert "distribution-checks" in rules_after(tmp_path, lambda tick: tick.samples.clear())
+    elif script.stem == "costly_workers":
+        assert "subprocess-cheap-env" not in rules_after(tmp_path, wait_for_a_core)
+
+
+def wait_for_a_core(tick):
+    tick.steps = tick.step_calls = tick.steps // 5
+
+
+def test_a_line_for_each_episode_is_not_blamed_when_the_watched_episodes_are_the_shorter(tmp_path):
+    write(tmp_path, SLEEPER + "        print(sum(range(500_000)))\ntrain(10**9)")
+    profile(tmp_path, "train.py")
+    log = files.load(files.latest_run(tmp_path)).processes[0]
+    sampled = [node for tick in log.all(Tick) if tick.stage == "steady" for node, _, _ in tick.samples]
+    nodes = {frame.line: node for node in sampled for frame in log.stack(node)[-1:] if frame.is_users}
+
+    def with_long_episodes_and_a_quick_print(tick):
+        tick.samples = [(nodes[18], "", 0.99), (nodes[19], "", 0.01)]
+        tick.resets //= 5
+
+    assert rules_after(tmp_path, with_long_episodes_and_a_quick_print) == {"sleep-in-training"}
 
 
 def test_every_rule_has_both_kinds_of_test():

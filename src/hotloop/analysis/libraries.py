@@ -80,6 +80,10 @@ def runs_network(stack: Stack) -> bool:
     return has_frame(stack, _NETWORK)
 
 
+def runs_own_trainer(stack: Stack) -> bool:
+    return has_frame(stack, _TRAINERS)
+
+
 def has_frame(stack: Stack, pattern: str) -> bool:
     return any(_matches(frame, pattern) for frame in stack)
 

@@ -70,8 +70,14 @@ def _kind(profile: Profile, line: Statement, slices: list[Slice]) -> str | None:
     if profile.share_of(part for part in slices if part.phase == "checkpoint") > share / 2:
         return "saving"
     writes = libraries.purpose_of_calls(line) or any(libraries.phase_of_library(part.stack) for part in slices)
-    often = profile.runs(line) > max(2 * profile.span.total("resets"), profile.watched_units / 10)
+    often = profile.runs(line) > max(2 * _episodes(profile), profile.watched_units / 10)
     return "printing or logging" if writes and (often or share > _COSTLY_SHARE) else None
+
+
+def _episodes(profile: Profile) -> float:
+    """The lines are counted in a short window, whose episodes may be shorter than the measured ones."""
+    resets = (profile.runs(line) for line in profile.program.statements if "reset" in line.called_names)
+    return max([profile.span.total("resets"), *resets])
 
 
 def _recurs(profile: Profile, line: Statement) -> bool:

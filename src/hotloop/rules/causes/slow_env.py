@@ -43,6 +43,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     cost = f"the environment takes {evidence.cost_per_unit(profile, slices)}"
     stepping = {found[-1] for event in profile.log.all(events.Environment) if (found := profile.statements_at(event))}
     own = [group for group in groups if group[0] not in stepping and not group[0].called_names & {"step", "reset"}]
+    in_own_trainer = any(libraries.runs_own_trainer(part.stack) for part in slices)  # which takes no vector environment
     hottest = own[:_MOST_LINES]
     hot_slices = [part for _, parts in hottest for part in parts]
     if profile.share_of(hot_slices) > profile.share_of(slices) / 4:
@@ -50,7 +51,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         yield Diagnosis(
             hottest[0][0], f"{cost}, {in_lines} of it here", wasted(hot_slices, 0.9), also=[line for line, _ in hottest]
         )
-    elif environment and environment.kind != "subprocess":
+    elif environment and environment.kind != "subprocess" and not in_own_trainer:
         mend = "Step several copies at once on other cores, with `AsyncVectorEnv` or `SubprocVecEnv`."
         yield Diagnosis(groups[0][0], cost, wasted(slices, 0.8 * (1 - 1 / max(1, profile.launch.cores))), mend=mend)
 

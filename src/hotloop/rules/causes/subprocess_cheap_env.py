@@ -26,6 +26,7 @@ from hotloop.rules.rule import Diagnosis, all_but, rule, seconds_in, wasted
 
 _MAKERS = re.compile(r"AsyncVectorEnv|SubprocVecEnv|vector\.make\b|['\"]async['\"]")
 _BATCHING_SECONDS_PER_STEP = 5e-6
+_COSTLY_STEP_SECONDS = 1e-3  # any wait beyond such a step is for a free core, and not for the pipes
 
 
 @rule("time", "Step the environments in this process, with `SyncVectorEnv` or `DummyVecEnv`.")
@@ -39,7 +40,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     cost = seconds_in(wasted(slices)) / profile.units
     makers = [s for s in profile.program.statements if any(_MAKERS.search(ast.unparse(call)) for call in s.calls)]
     places = makers or profile.statements_at(environment)[-1:]
-    if places and cost > 1.5 * (own_cost + _BATCHING_SECONDS_PER_STEP):
+    if places and own_cost < _COSTLY_STEP_SECONDS and cost > 1.5 * (own_cost + _BATCHING_SECONDS_PER_STEP):
         yield Diagnosis(
             places[0],
             f"a step costs {text.duration(cost)} through the pipes, and {text.duration(own_cost)} in the worker",
