@@ -78,3 +78,9 @@ def test_a_busy_function_is_traced_less_in_the_warm_up_and_fully_after_it(tmp_pa
         answer = lab.start(Version({}, {})).ask("observe", seconds=60, cycles=60, least_updates=0, most_bytes=0)
     line = (tmp_path / "train.py").read_text().splitlines().index("    return 0") + 1
     assert answer.coverage[str(tmp_path / "train.py")].lines[line] == 500 + 9 * 100
+
+
+def test_a_slow_script_is_watched_for_three_updates_in_place_of_six(tmp_path):
+    with lab_for(tmp_path, "while True:\n    play(1, 0.5)\n    learn()") as lab:
+        answer = lab.start(Version({}, {})).ask("observe", seconds=0.3, cycles=40, least_updates=6, most_bytes=10**9)
+    assert answer.total_updates == 1 + 3, "the first one only ends the warm-up"
