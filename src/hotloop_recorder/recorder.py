@@ -135,13 +135,9 @@ class Recorder:
             threads = list(frames) if len(frames) == 1 else self.training_threads() or [self.sampler.main_thread]
             for ident in threads:
                 if ident in frames:
-                    state = self.meter.threads.get(ident)
-                    node, in_environment = self.stacks.sampled_node(frames[ident])
-                    key = (node, state.probe.name if state else "")
-                    if self.resting and in_environment and not key[1]:
-                        key = (node, "env")
-                        self.meter.probes["env"].seconds += elapsed
-                    self._samples[key] = self._samples.get(key, 0.0) + elapsed
+                    self._sample_thread(ident, frames[ident], elapsed)
+            if self.resting and perf_counter() >= self.meter.alert_at:
+                self.wake_probes()  # a tick is due, and a sudden end would lose all the steps since the last
             if self.after_sample:
                 self.after_sample()
         except RecursionError:
@@ -150,6 +146,20 @@ class Recorder:
             self.note("failure", text=traceback.format_exc(limit=-6))
         finally:
             self.lock.release()
+
+    def _sample_thread(self, ident: int, frame: FrameType, elapsed: float) -> None:
+        state, place = self.meter.threads.get(ident), (frame.f_lasti, self.meter.step_calls)
+        probe = state.probe.name if state else ""
+        node, in_environment = self.stacks.sampled_node(frame)
+        if ident != _thread.get_ident():
+            # If it ran on meanwhile, a line could be seen under another line's probe, and be taken for a step.
+            stayed = sys._current_frames().get(ident) is frame and place == (frame.f_lasti, self.meter.step_calls)
+            if not stayed:
+                return
+        if self.resting and in_environment and not probe:
+            probe = "env"
+            self.meter.probes["env"].seconds += elapsed
+        self._samples[node, probe] = self._samples.get((node, probe), 0.0) + elapsed
 
     def _note_call(self, probe: Probe, frame: FrameType) -> None:
         """A sample of no weight, so that even a call too quick to be sampled has a line."""

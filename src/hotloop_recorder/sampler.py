@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import math
 import os
 import random
 import signal
@@ -25,6 +26,7 @@ _SAMPLES_PER_RUN = 750
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.003, 0.02
 _QUICK_SAMPLES = 100  # at the start of each stage, in case the script ends early
 _SWITCH_INTERVAL = 20e-6  # otherwise a thread wakes only when a library drops the GIL, and pure Python scores zero
+_HOLDING_INTERVAL = 0.0043  # keeps the script still during a sample; odd, to tell it from one that was set meanwhile
 _SHORTEST_WAIT = 1e-4  # enough to leave the handler
 
 
@@ -141,9 +143,14 @@ class Sampler:
     def _loop(self) -> None:
         while not self._closed:
             time.sleep(self._wait())
+            is_shortened = sys.getswitchinterval() < 2 * _SWITCH_INTERVAL
+            if is_shortened:
+                sys.setswitchinterval(_HOLDING_INTERVAL)
             until = self._timetable.advance(time.perf_counter())
             if self._running:
                 self._sample(sys._current_frames(), until)
+            if is_shortened and math.isclose(sys.getswitchinterval(), _HOLDING_INTERVAL, rel_tol=1e-3):
+                sys.setswitchinterval(_SWITCH_INTERVAL)
 
     def _share_the_signal(self) -> None:
         def handing_over(applies: Callable[..., bool]) -> Callable[[Function], Function]:

@@ -7,6 +7,8 @@ import venv
 
 import pytest
 
+from hotloop.analysis.profile import Profile
+from hotloop.recording import files
 from running import ENVIRONMENT, QUICK_AGENT, hotloop, profile, write
 
 LOOKS_AROUND = """
@@ -83,6 +85,9 @@ def test_the_script_keeps_its_own_alarm(tmp_path):
     assert "rang 1\n" in run.stdout
     assert "sampled from a thread" in run.notes
     assert run.report["phases"]["other"] < 0.1
+    seen = Profile(files.load(files.latest_run(tmp_path)))
+    stepping = seen.marks.among(seen.program.statements, "env")
+    assert all(line.called_names & {"step", "reset", "train"} for line in stepping), "no sample was torn"
 
 
 def test_another_environment_needs_no_hotloop(tmp_path):
