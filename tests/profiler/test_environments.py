@@ -121,6 +121,25 @@ def test_a_handwritten_environment(tmp_path, call, options, words):
     assert steps_taken(tmp_path) == 300
 
 
+def test_a_source_that_cannot_be_read_at_first_is_searched_later(tmp_path):
+    """As a Latin-1 script cannot while Python loads that codec."""
+    late = """
+    import os, pathlib, sys, time, types
+    world = sys.modules["world"] = types.ModuleType("world")
+    world.__file__ = os.path.abspath("world.py")
+    time.sleep(0.1)
+    os.rename("later.txt", "world.py")
+    exec(compile(pathlib.Path("world.py").read_text(), world.__file__, "exec"), vars(world))
+    while not hasattr(world.Court.step, "__wrapped__"):
+        time.sleep(0.01)
+    while True:
+        world.Court().step(1)
+    """
+    write(tmp_path, WORLD, name="later.txt")
+    write(tmp_path, late)
+    assert "`Court.step`" in profile(tmp_path, "--wait", 20, "train.py", seconds=0.2).notes
+
+
 @pytest.mark.parametrize(
     "method",
     [

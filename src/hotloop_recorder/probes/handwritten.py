@@ -39,9 +39,14 @@ class _Search:
         else:
             for module in self._recorder.user_code.modules():
                 for path in self._recorder.user_code.files_of(module):
-                    if path not in self._waiting:
-                        self._waiting[path] = find_step_functions("".join(linecache.getlines(path)))
-                    self._waiting[path] = [found for found in self._waiting[path] if not self._attach(module, found)]
+                    self._look_in(module, path)
+
+    def _look_in(self, module: Any, path: str) -> None:
+        if path not in self._waiting:
+            if not (lines := linecache.getlines(path)):
+                return  # the sample may have come while Python was still loading the file's codec
+            self._waiting[path] = find_step_functions("".join(lines))
+        self._waiting[path] = [found for found in self._waiting[path] if not self._attach(module, found)]
 
     def _look_for_named(self, named: StepFunction) -> None:
         modules = [sys.modules.get(self._named_module)] if self._named_module else self._recorder.user_code.modules()
