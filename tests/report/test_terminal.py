@@ -8,9 +8,11 @@ import pytest
 from rich.console import Console
 
 from hotloop import text
-from hotloop.report import manual
+from hotloop.recording.events import Usage
+from hotloop.report import manual, words
+from hotloop.report.summary import summarise
 from hotloop.report.terminal import View, print_report
-from report.samples import SAMPLE, SLEEPY_AGENT
+from report.samples import SAMPLE, SLEEPY_AGENT, made_up
 from report.screens import ASCII_LOCALE, COLOUR, in_terminal
 from running import ENVIRONMENT, HOTLOOP, hotloop, write
 
@@ -115,3 +117,13 @@ def test_the_command_line_loads_nothing_heavy():
     heavy = {"numpy", "torch", "numba", "rich", "jinja2", "pygal", "msgspec", "psutil", "hotloop.rules"}
     check = f"import sys, hotloop.cli; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(("ticks", "is_rough"), [(8, True), (30, False)])
+def test_growth_over_a_few_steps_is_called_rough(ticks, is_rough):
+    recording = made_up({}, ticks=ticks).profile.recording
+    for second in range(ticks):
+        recording.launcher.add(Usage(second, 10**8 + second * 10**6))
+    sentence = words.memory(summarise(recording, SAMPLE.parent))
+    assert "growing 100 MB per 1,000 steps" in sentence
+    assert ("rough, from only 70 steps" in sentence) == ("rough" in sentence) == is_rough

@@ -13,6 +13,7 @@ from hotloop.rules.rule import Finding
 _HEALTHY_SPEEDUP = 1.5
 _NOTICEABLE_SPEEDUP = 1.05
 _NOTICEABLE_GROWTH_BYTES = 2e6
+_FEWEST_UNITS_FOR_A_TREND = 200  # over fewer, the allocator's own ups and downs can pass for one
 _BUSY_SHARE = 0.6
 _PROBLEMS = {"fault": "silent fault", "memory": "memory problem"}
 _FLOP_UNITS = ((1e9, "GFLOP"), (1e6, "MFLOP"), (1e3, "kFLOP"))
@@ -218,6 +219,8 @@ def memory(summary: Summary) -> str | None:
     if growth.bytes_per_step is not None:
         grows = growth.bytes_per_step * profile.units > _NOTICEABLE_GROWTH_BYTES
         trend = f", growing {text.size(1000 * growth.bytes_per_step)} per 1,000 {profile.unit}s" if grows else ", level"
+        if grows and profile.units < _FEWEST_UNITS_FOR_A_TREND:
+            trend += f" (rough, from only {text.plural(profile.units, profile.unit)})"
     parts = [f"{text.size(growth.memory_bytes)}{trend}."]
     if full := sum(replay.bytes_at_capacity for replay in growth.replays):
         available = text.size(profile.launch.memory_bytes)
