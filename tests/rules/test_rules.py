@@ -1,5 +1,6 @@
 """Every rule fires where it should, on real runs, and leaves its look-alikes alone."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,8 @@ def test_example(tmp_path, name):
 
     if name == "cartpole_profiler.py":
         assert "Self CPU time total" in run.stdout, "the script's own table"
-        assert "aten::linear" in next(tmp_path.glob(".hotloop/*/output.log")).read_text()
+        output = next(tmp_path.glob(".hotloop/*/output.log")).read_text()
+        assert len(re.findall(r"^.*\d% .*\d[mu]?s ", output, re.M)) == 10, "all its rows, whichever were slowest"
         assert any(row["name"] == "aten::linear" and row["shapes"][0] == [1, 4] for row in run.report["operators"])
     elif name == "cartpole_vpg.py":
         assert run.rules()[0] == "broadcast-loss"
