@@ -3,7 +3,7 @@
 import pytest
 
 from hotloop.recording import files
-from hotloop.recording.events import Hurried
+from hotloop.recording.events import Environment, Hurried
 from hotloop.recording.model import lead_of
 from hotloop_recorder.probes.step_functions import find_step_functions
 from running import QUICK_AGENT, profile, write
@@ -119,6 +119,29 @@ def test_a_handwritten_environment(tmp_path, call, options, words):
     write(tmp_path, HANDWRITTEN.format(call))
     assert words in profile(tmp_path, "--full", *options, "train.py").notes
     assert steps_taken(tmp_path) == 300
+
+
+def test_probes_that_wake_in_the_middle_of_a_reset_take_no_inner_layer_for_an_environment(tmp_path):
+    dawdling = """
+    import gymnasium as gym
+
+    class Dawdling(gym.Wrapper):
+        def reset(self):
+            sum(range(10_000))
+            return self.env.reset()
+
+        def step(self, action):
+            return self.env.step(action)
+
+    env = Dawdling(gym.make("FrozenLake-v1"))
+    while True:
+        env.reset()
+        while not any(env.step(1)[2:4]):
+            pass
+    """
+    write(tmp_path, dawdling)
+    profile(tmp_path, "train.py", seconds=1)
+    assert len(lead_of(files.load(files.latest_run(tmp_path)).processes).all(Environment)) == 1
 
 
 def test_a_source_that_cannot_be_read_at_first_is_searched_later(tmp_path):

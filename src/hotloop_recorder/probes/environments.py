@@ -124,7 +124,8 @@ class Environments:
         return wrapper
 
     def is_only(self, step: _Step) -> bool:
-        return not any(other.accepted for other in self._steps.values() if other is not step)
+        """A probe still on an inner layer would take itself for the outermost, once the one around it rests."""
+        return not any(other.accepted or other.is_nested for other in self._steps.values() if other is not step)
 
     def accept(self, step: _Step, env: Any) -> bool:
         """Called when a step function first runs outermost. Says whether it is the environment."""
@@ -151,6 +152,10 @@ class _Step:
         self._armed = False
         self._nested_calls = self._timed_calls = 0
         self.arm()
+
+    @property
+    def is_nested(self) -> bool:
+        return self._armed and self._nested_calls > 0
 
     def arm(self) -> None:
         if not self._armed and getattr(self._owner, self._name) is self._original:
