@@ -93,6 +93,10 @@ def rules_after(folder, change):
     recording = files.load(files.latest_run(folder))
     for tick in Profile(recording).span.ticks:
         change(tick)
+    return rules_of(recording)
+
+
+def rules_of(recording):
     findings = findings_of(Profile(recording))
     assert not findings.failed
     return {finding.rule.name for finding in findings.major + findings.minor}

@@ -6,9 +6,8 @@ from hotloop.analysis.profile import Profile
 from hotloop.fix.single import profile_of
 from hotloop.recording import files
 from hotloop.recording.events import Census, Network, Operator, SwitchTrial, Tick, Trial
-from hotloop.report.summary import summarise
 from hotloop.rules.ledger import findings_of
-from running import ROOT
+from running import ROOT, rules_of
 
 SAMPLE = ROOT / "tests" / "samples" / "recording-format-1.json.gz"
 
@@ -18,8 +17,7 @@ def rules_with(events):
     log = recording.processes[0]
     for event in events(log):
         log.add(event)
-    findings = summarise(recording, SAMPLE.parent).findings
-    return [finding.rule.name for finding in findings.major + findings.minor]
+    return rules_of(recording)
 
 
 @pytest.mark.parametrize(
@@ -47,14 +45,8 @@ def test_idle_steps_that_no_window_saw_hide_no_finding(idle_steps):
     for tick in (tick for tick in log.all(Tick) if tick.stage == "steady"):
         tick.steps = tick.step_calls = tick.steps * (1 + idle_steps)
     log.last(Census).steps += round(before.units * idle_steps)
-    after = Profile(recording)
-
-    def rules(profile):
-        findings = findings_of(profile)
-        return {finding.rule.name for finding in findings.major + findings.minor}
-
-    assert rules(after) == rules(before) >= {"render-in-training"}
-    assert [found.name for found in after.growth.replays] == ["memory"]
+    assert rules_of(recording) == rules_of(before.recording) >= {"render-in-training"}
+    assert [found.name for found in Profile(recording).growth.replays] == ["memory"]
 
 
 def test_untimed_operators_share_the_backward_pass_by_their_forward_calls():

@@ -74,10 +74,14 @@ class Profile:
         return self.span.steps or self.span.updates or 1.0
 
     @property
+    def watched_step_calls(self) -> float:
+        return self.span.total("step_calls") - self.detail.unwatched_steps
+
+    @property
     def watched_units(self) -> float:
         """The units that the detail's counts stand for, which is what tells a frequent line from a rare one."""
-        calls = self.span.total("step_calls")
-        return self.units * (1 - self.detail.unwatched_steps / calls if calls else 1.0) or self.units
+        watched = self.watched_step_calls
+        return self.units * watched / self.span.total("step_calls") if watched else self.units
 
     @cached_property
     def shares(self) -> dict[str, float]:

@@ -53,8 +53,10 @@ def _outlives_updates(profile: Profile, found: Collection) -> bool:
 def _sums_graphs(profile: Profile, line: Statement) -> bool:
     """`total += loss`, in a loop that updates, where no backward pass starts from the total."""
     totals = [path for path in line.assigns & line.reads if line in flow.definitions(line, path)]
+    if not totals:
+        return False
     # A line seen only as an episode began shows a total of 0, and the next one shows what it made of that.
-    following = [other for other in line.scope.statements[line.index + 1 :][:1] if other.block is line.block]
+    following = [other for other in line.scope.statements[line.index + 1 : line.index + 2] if other.block is line.block]
     seen = [profile.values(other) for other in (line, *following)]
     if not any(path in values and values[path].graph for values in seen for path in totals):
         return False

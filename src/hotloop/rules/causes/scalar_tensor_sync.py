@@ -47,8 +47,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         line = profile.site_of(row)
         if "sync" in roles_of(row, on_gpu) and own and line and batched.isdisjoint(profile.statements_of(row)):
             counts[line] += row.calls
-    watched_calls = profile.span.total("step_calls") - profile.detail.unwatched_steps
-    per_cycle = sum(counts.values()) / max(watched_calls, profile.span.updates, 1)
+    per_cycle = sum(counts.values()) / max(profile.watched_step_calls, profile.span.updates, 1)
     if per_cycle < _MANY_PER_STEP:
         return
     lines = sorted(counts, key=lambda line: -counts[line])
