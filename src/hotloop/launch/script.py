@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.launch import places
+from hotloop.launch.connections import ConnectionGuard
 from hotloop.launch.job import Job
 from hotloop.launch.kernel import landlock, seccomp
 from hotloop.launch.kernel.policy import CallPolicy
@@ -34,7 +35,9 @@ class ScriptProcess:
         options = {"args": job.command, "env": variables_for(job, folder, started), **options}
         options["env"] = {**options["env"], _MARKER: str(folder)}
         writable = places.writable_for_native_code(job, folder) if kernel_guards_files(job) else None
-        self._policy = CallPolicy(writable, allow_network=job.full or job.permissions.allow_network)
+        allows_network = job.full or job.permissions.allow_network
+        self._policy = CallPolicy(writable, allows_network)
+        self._connections: ConnectionGuard | None = None
 
         # The kernel restricts only the thread that asks, and its children. So the script gets a thread to start it.
         with ThreadPoolExecutor(max_workers=1) as restricted:
@@ -43,18 +46,25 @@ class ScriptProcess:
                 threading.Thread(target=seccomp.serve, args=(listener, self._policy.allows), daemon=True).start()
                 if writable is not None:
                     options["env"][_KERNEL_GUARDS] = "1"
+            elif not allows_network:
+                self._connections = ConnectionGuard()
+                options["env"] |= self._connections.variables
             starting = restricted.submit(lambda: subprocess.Popen(**options))
             self.process: subprocess.Popen[bytes] = starting.result()
         self.processes = ProcessTree(self.process, (_MARKER, str(folder)))
+        if self._connections:
+            self._connections.watch(self.process.pid)
 
     @property
     def refusals(self) -> list[Guarded]:
-        """The writes and connections that the kernel has refused so far."""
-        return list(self._policy.refusals)
+        """The writes and connections of native code that have been refused so far."""
+        return [*self._policy.refusals, *(self._connections.refusals if self._connections else ())]
 
     def kill(self) -> None:
         """End the script and every process that it started."""
         self.processes.kill()
+        if self._connections:
+            self._connections.close()
 
     def _restrict_this_thread(self, writable: list[Path] | None) -> int | None:
         if writable is not None:

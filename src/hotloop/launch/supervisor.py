@@ -32,7 +32,7 @@ class Supervisor:
 
     def __init__(self, job: Job, folder: Path, started: float) -> None:
         self.reader = SpoolReader(folder, with_samples=not job.full)  # a real run may last for days
-        self.refusals: list[Guarded] = []  # what the kernel refused, once the run is over
+        self.refusals: list[Guarded] = []  # what native code was refused, once the run is over
         self._job = job
         self._folder = folder
         self._started = started
@@ -54,7 +54,7 @@ class Supervisor:
                     self._ask_to_stop(script)
             finally:
                 status = script.poll()
-                processes.kill()
+                running.kill()
         self.refusals = running.refusals
         if output:
             output.close()
@@ -115,7 +115,8 @@ class Supervisor:
         ended: Ending
         if end and end.trials_follow:  # the script was over, so the status is that of a trial that crashed
             status = 0
-        if self._signals.was_interrupted or (reason is None and status in exits.INTERRUPTED):
+        was_cut_off = any(refusal.kind == "connected" for refusal in self.refusals)  # the report says why
+        if was_cut_off or self._signals.was_interrupted or (reason is None and status in exits.INTERRUPTED):
             ended, reason = "interrupted", None
         elif reason == WORKER_CRASHED:
             ended, reason = "crashed", None

@@ -15,6 +15,7 @@ _SENTENCES = {
     "deleted": "The script deleted {names}, but only in its own view.",
     "refused": "A write to {names} could not be redirected, so it was refused. Use --allow-write PATH to allow it.",
     "network": "A connection to {names} was refused. Use --allow-network to allow it.",
+    "connected": "Native code connected to {names}, so hotloop ended the script. Use --allow-network to allow it.",
     "shell": "Skipped the shell command {names}. Use --allow-shell to run it.",
     "shell-output": (
         "The script used the result of {names}, which was skipped and gave no output and status 0. "

@@ -1,19 +1,19 @@
 """The fix depends on the kind of output:
 
 - A terminal is shown one line in 100 (`PRINT_EVERY`), or one a second where the loop has no counter (`PRINT_SECONDS`).
-- A file or a pipe gets every line, through a buffer in place of a flush for each.
+- A file or a pipe gets every line. With `--unsafe`, the lines go through a buffer in place of a flush for each.
 - A figure is drawn every 10 to 60 seconds (`PLOT_SECONDS`), and again when the training ends.
 - A progress bar is no longer redrawn on every call.
 
 ## Fix safety
 
-A safe fix drops nothing that is kept. Only what is shown live becomes rarer. If the process is killed, the last few
-kilobytes of a log may be lost, and after Ctrl-C or a crash a saved figure may be a minute old.
+A safe fix drops nothing that is kept. Only what is shown live becomes rarer.
 
 The fix is unsafe in these cases:
 
 - Something copies the terminal into a log, such as your own replacement for `sys.stdout`, or Weights & Biases.
-- The script reads its log or its figure back, waits for an answer on standard input, or leaves by `os._exit`.
+- A flush is taken out. The last lines then wait in a buffer, where no reader sees them and a kill would lose them.
+- The script reads its figure back.
 - A printed value comes from a network, which may draw random numbers or update its statistics.
 - The last saved figure would show other data than it does now, as when only every tenth episode is plotted.
 - Metrics, or lines for a file or a pipe, are recorded less often (`LOG_EVERY`, `PRINT_EVERY`).
@@ -38,7 +38,6 @@ _EVERY = 100
 _METRICS = ("add_scalar", "add_scalars", "add_histogram", "scalar", "log", "log_metric", "info", "debug")
 _BAR_METHODS = ("set_description", "set_description_str", "set_postfix", "set_postfix_str")
 _KERAS_METHODS = ("predict", "fit")
-_BUFFERED = "Lines reach the file a few kilobytes at a time, so killing the process may lose the last ones."
 
 
 def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
@@ -92,11 +91,14 @@ def _quiet_bars(
 def _for_files(profile: Profile, first: Statement, statements: list[Statement]) -> Proposal:
     draft, neighbours = Draft(profile.program), _neighbours(statements)
     is_synced = any("os.fsync" in statement.full_names for statement in neighbours)
-    opened = [] if is_synced else buffering.buffer_files(draft, neighbours)
-    if not opened:
+    if is_synced or not buffering.buffer_files(draft, neighbours):
         raise lookup.declined(first, "what this writes would be lost if it were skipped, so choose how often yourself")
-    doubts = streams.doubts_about_buffering(profile.program, opened)
-    return draft.safe_unless(doubts, "Write the log through a buffer", _BUFFERED)
+    return _buffered(draft, first)
+
+
+def _buffered(draft: Draft, writer: Statement) -> Proposal:
+    doubt = Doubt(writer, "now writes each line at once, so that a kill loses none")
+    return draft.safe_unless([doubt], "Write the log through a buffer", "Lines are written a few kilobytes at a time.")
 
 
 def _for_prints(profile: Profile, statements: list[Statement], stream: str) -> Iterator[Proposal]:
@@ -105,16 +107,16 @@ def _for_prints(profile: Profile, statements: list[Statement], stream: str) -> I
     writers = lookup.within(statement for run in _runs_with(statements, neighbours) for statement in run)
     runs = lookup.runs_of(writer for writer in writers if not buffering.is_flush(writer))
 
-    draft = Draft(program)
-    opened = buffering.buffer_standard_stream(draft, writers, stream)
-    doubts = list(streams.doubts_about_buffering(program, opened)) if draft else []
-    doubts += streams.doubts_about_thinning(program)
-    if draft and opened:  # the script sends its own output to a file, so there is no terminal to spare
-        yield draft.safe_unless(doubts, "Write the log through a buffer", _BUFFERED)
-    else:
+    buffered = Draft(program)
+    goes_to_a_file = bool(buffering.buffer_standard_stream(buffered, writers, stream))
+    if not (buffered and goes_to_a_file):  # otherwise there is no terminal to spare
+        draft = Draft(program)
         how_often = _thin_out(profile, draft, runs, "PRINT", kept_stream=stream)
         changes = f"A terminal is shown the line {how_often}. A file or a pipe still gets every line."
-        yield draft.safe_unless([*doubts, *_doubts_about_networks(program, writers)], "Print less often", changes)
+        doubts = [*streams.doubts_about_thinning(program), *_doubts_about_networks(program, writers)]
+        yield draft.safe_unless(doubts, "Print less often", changes)
+    if buffered:
+        yield _buffered(buffered, statements[0])
 
     draft = Draft(program)
     how_often = _thin_out(profile, draft, runs, "PRINT")

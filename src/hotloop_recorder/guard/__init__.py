@@ -7,7 +7,8 @@ The script sees its own writes, renames and deletions, but they land in the run'
 - `audit` refuses the writes that slipped past, and `network` the connections to other machines.
 - `commands` deals with child processes, `temporary` with temporary files, and `trackers` with experiment trackers.
 
-Native code that none of these knows is left to the launcher: see `hotloop.launch.kernel` and `hotloop.launch.backup`.
+Native code that none of these knows is left to the launcher: see `kernel`, `backup` and `connections` in
+`hotloop.launch`.
 """
 
 from __future__ import annotations

@@ -16,6 +16,7 @@ from hotloop_recorder.patching import Function, replace
 
 _REFUSAL = "hotloop refused a connection to another machine (--allow-network allows it)"
 _DNS_PORT = 53
+_OWN_PROXY = "HOTLOOP_PROXY"  # see `hotloop.launch.connections`
 
 
 def install(notify: Callable[[str, str], None]) -> None:
@@ -90,7 +91,7 @@ def is_this_machine(family: int, host: str) -> bool:
 
 
 def _proxy_ports() -> set[int]:
-    """A proxy on this machine leads to other machines."""
+    """A proxy on this machine leads to other machines, unless it is the launcher's, which refuses everything."""
     proxies = [url for name, url in os.environ.items() if name.lower() in ("http_proxy", "https_proxy", "all_proxy")]
-    ports = (url.rstrip("/").rpartition(":")[2] for url in proxies)
+    ports = (url.rstrip("/").rpartition(":")[2] for url in proxies if url != os.environ.get(_OWN_PROXY))
     return {int(port) for port in ports if port.isdigit()}

@@ -11,8 +11,10 @@ from hotloop_recorder.clock import Clock
 from hotloop_recorder.sampling.timetable import OnSample, Timetable
 
 # At the usual switch interval, we would get the GIL only when a library drops it, and pure Python would score zero.
-_QUICK_SWITCH_INTERVAL = 20e-6
+# Any wait at all favours the lines that drop it, so this is the shortest that Python takes.
+_QUICK_SWITCH_INTERVAL = 1e-6
 _HOLDING_SWITCH_INTERVAL = 0.0043  # keeps the script still during a sample; odd, to tell it from the script's own
+_SET_TIMER_SLACK = 29  # an option of Linux's `prctl`
 
 
 class ThreadSampler:
@@ -67,6 +69,7 @@ class ThreadSampler:
             sys.setswitchinterval(interval)
 
     def _loop(self) -> None:
+        _make_timers_exact()
         while not self._closed:
             sleep(self._timetable.wait(self._now()))
             is_quick = _switch_interval_is(_QUICK_SWITCH_INTERVAL)
@@ -77,6 +80,14 @@ class ThreadSampler:
                 self._on_sample(sys._current_frames() if _has_gil() else {}, until)
             if is_quick and _switch_interval_is(_HOLDING_SWITCH_INTERVAL):
                 sys.setswitchinterval(_QUICK_SWITCH_INTERVAL if self._running else self._script_switch_interval)
+
+
+def _make_timers_exact() -> None:
+    """Linux lets each of a thread's timed waits run 50 µs over, and the wait for the GIL is one of them."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_TIMER_SLACK, ctypes.c_ulong(1))  # nanoseconds
 
 
 def _has_gil() -> bool:

@@ -5,6 +5,7 @@ Each long command is shortened, and a small NumPy agent stands in for the slow e
 
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -49,6 +50,11 @@ def test_the_commands_run(tmp_path):
         assert not re.search(r"(?<![a-z\[])\?|\\u[0-9a-f]{4}|Traceback", output), output
     assert (tmp_path / "fast.py").read_text() != (tmp_path / "train.py").read_text()
     assert all((tmp_path / name).stat().st_size for name in ("report.html", "lander.mp4"))
+
+
+def test_the_version_is_the_changelogs_newest():
+    newest = re.search(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.M)[1]
+    assert subprocess.check_output([*HOTLOOP, "--version"], text=True) == f"hotloop {newest}\n"
 
 
 def test_the_targets_and_the_example_exist():

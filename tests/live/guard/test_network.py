@@ -1,12 +1,14 @@
 """Every connection here is to a server that the test starts on the loopback address, and treats as another machine."""
 
+import shutil
 import socket
 import sys
 
 import pytest
 
+from hotloop.launch import connections
 from hotloop.launch.job import Job
-from hotloop.launch.kernel import policy
+from hotloop.launch.kernel import policy, seccomp
 from hotloop.launch.permissions import Permissions
 from hotloop.launch.record import Unwatched, record
 from hotloop.recording.events import Guarded
@@ -76,3 +78,47 @@ def test_native_code_is_held_to_the_same_rule(project, server, monkeypatch, is_l
     refusals = [] if is_local or is_allowed else [Guarded("network", f"127.0.0.1 port {port}")]
     assert recording.launcher.all(Guarded) == refusals
     assert was_reached(server) == (not refusals)
+
+
+@pytest.fixture
+def without_seccomp(project, monkeypatch):
+    monkeypatch.setattr(seccomp, "watch", lambda _: None)
+    monkeypatch.chdir(project.folder)
+
+
+WEB_CLIENTS = [
+    "urllib.request.urlopen(f'http://{PLACE}/model', b'weights')",
+    pytest.param(
+        "subprocess.run(['git', 'ls-remote', f'https://{PLACE}/models'])",
+        marks=pytest.mark.skipif(not shutil.which("git"), reason="needs Git"),
+    ),
+]
+
+
+@pytest.mark.usefixtures("without_seccomp")
+@pytest.mark.parametrize("client", WEB_CLIENTS)
+def test_with_no_help_from_the_kernel_a_web_client_is_refused(project, server, monkeypatch, client):
+    monkeypatch.setattr(connections, "_names_of_this_machine", list)
+    port = server.getsockname()[1]
+    project.write({"train.py": f"import subprocess, urllib.request\nPLACE = '127.0.0.1:{port}'\n{client}"})
+    recording, _ = record(Job("train.py", allow_shell=True), Unwatched())
+    assert recording.launcher.all(Guarded) == [Guarded("network", f"127.0.0.1 port {port}")]
+    assert not was_reached(server)
+
+
+@pytest.mark.usefixtures("without_seccomp")
+def test_with_no_help_from_the_kernel_this_machine_is_reached(project, server):
+    client = "with contextlib.suppress(OSError): urllib.request.urlopen(sys.argv[1], timeout=0.2)"
+    project.write({"train.py": f"import contextlib, sys, urllib.request\n{client}"})
+    recording, _ = record(Job("train.py", (f"http://127.0.0.1:{server.getsockname()[1]}",)), Unwatched())
+    assert was_reached(server) and not recording.launcher.all(Guarded)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the client spells an address as Linux does")
+@pytest.mark.usefixtures("without_seccomp")
+def test_with_no_help_from_the_kernel_a_native_connection_ends_the_run(project, server, monkeypatch):
+    monkeypatch.setattr(connections, "is_this_machine", lambda _: False)
+    project.write({"train.py": f"{NATIVE_CLIENT}\nclient.recv(1)"})
+    port = server.getsockname()[1]
+    recording, _ = record(Job("train.py", (str(port),)), Unwatched())
+    assert recording.launcher.all(Guarded) == [Guarded("connected", f"127.0.0.1 port {port}")]

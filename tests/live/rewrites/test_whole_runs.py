@@ -21,7 +21,7 @@ DECIMAL = re.compile(r"\d+\.\d+")
 # For each script: the rule that used to break it, what becomes of that fix, and how to reach the late code sooner.
 CASES = {
     "warmup_ac": ("needless-gradient", "declined", {"10_000": "100", "200_000": "150"}),
-    "qlog": ("output-in-hot-loop", "safe", {"100_000": "40"}),
+    "qlog": ("output-in-hot-loop", "unsafe", {"100_000": "40"}),
     "ring_dqn": ("replay-cost-grows", "safe", {"5_000_000": "1_200", "60_000": "1_000", "1_000_000": "500"}),
     "bn_dqn": ("per-sample-forward", "declined", {"200_000": "31", "10_000": "30"}),
     "pruned_cnn": ("slow-cnn-layout", "unsafe", {"200_000": "10", "PRUNE_EVERY = 500": "PRUNE_EVERY = 10"}),

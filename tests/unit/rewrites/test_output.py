@@ -79,13 +79,14 @@ def test_output_that_matters_is_declined(line, reason):
 
 
 @pytest.mark.parametrize("lines", ["print(n, flush=True)  # here", "print(n)  # here\n    sys.stdout.flush()"])
-def test_a_pipe_gets_every_line_with_no_flush(lines):
+@pytest.mark.parametrize(("choice", "safety", "flushes"), [(0, "safe", 3), (1, "unsafe", 0)])
+def test_a_pipe_gets_every_line_and_a_safe_fix_keeps_its_flushes(lines, choice, safety, flushes):
     body = f"import sys\nfor n in range(3):\n    env.step()\n    {lines}\n"
-    fixed = Script("output-in-hot-loop", ENV, body).fixed()
+    fixed = Script("output-in-hot-loop", ENV, body).fixed(choice)
     with mock.patch("sys.stdout") as pipe:
         pipe.isatty.return_value = False
         exec(fixed.text, {})
-    assert fixed.safety == "safe" and not pipe.flush.called
+    assert fixed.safety == safety and pipe.flush.call_count == flushes
     assert "".join(call.args[0] for call in pipe.write.call_args_list) == "0\n1\n2\n"
 
 
@@ -105,7 +106,7 @@ def test_a_log_waits_in_its_buffer_and_is_whole_at_exit(options, lines, tmp_path
     fixed = script.fixed()
     with mock.patch("atexit.register") as register:
         fixed.run()
-    assert fixed.safety == "safe" and (tmp_path / "log.csv").read_text() == ""
+    assert fixed.safety == "unsafe" and (tmp_path / "log.csv").read_text() == ""
     register.call_args.args[0]()
     assert (tmp_path / "log.csv").read_text() == "0\n1\n2\n"
 

@@ -19,7 +19,8 @@ from hotloop.recording.events import Guarded
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
-_DNS_PORT = 53
+DNS_PORT = 53
+
 _AT_FDCWD = -100
 _LONGEST_PATH = 4096
 _MOST_REFUSALS = 100
@@ -72,7 +73,7 @@ class CallPolicy:
     def _judge_connection(self, call: PausedCall) -> Guarded | None:
         packed = call.read(1, 28)  # a sockaddr_in, or the longer sockaddr_in6
         (family,), (port,) = struct.unpack_from("H", packed), struct.unpack_from("!H", packed, 2)
-        if family not in (socket.AF_INET, socket.AF_INET6) or port in (0, _DNS_PORT):  # both serve to look up names
+        if family not in (socket.AF_INET, socket.AF_INET6) or port in (0, DNS_PORT):  # both serve to look up names
             return None
         address = ipaddress.ip_address(packed[4:8] if family == socket.AF_INET else packed[8:24])
         if is_this_machine(address) and port not in _proxy_ports():
@@ -82,8 +83,13 @@ class CallPolicy:
 
 def is_this_machine(address: Address) -> bool:
     address = getattr(address, "ipv4_mapped", None) or address
-    own = {found.address.partition("%")[0] for card in psutil.net_if_addrs().values() for found in card}
-    return address.is_loopback or address.is_unspecified or str(address) in own
+    return address.is_loopback or address.is_unspecified or str(address) in own_addresses()
+
+
+def own_addresses() -> set[str]:
+    """Return the internet addresses of this machine's network cards."""
+    found = (each for card in psutil.net_if_addrs().values() for each in card)
+    return {each.address.partition("%")[0] for each in found if each.family in (socket.AF_INET, socket.AF_INET6)}
 
 
 def _proxy_ports() -> set[int | None]:

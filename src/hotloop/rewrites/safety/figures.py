@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from hotloop.rewrites import lookup
 from hotloop.rewrites.rewrite import Doubt
-from hotloop.rewrites.safety import pictures, streams
+from hotloop.rewrites.safety import pictures
 from hotloop.source import origins, syntax
 from hotloop.source.program import Place, Program, Statement
 
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
+_TAKES_PATH_ONLY = ("print", "format", "makedirs", "mkdir", "dirname", "exists", "isfile", "remove")
 
 
 def doubts_about_skipping(program: Program, files: list[Place]) -> Iterator[Doubt]:
@@ -17,9 +18,25 @@ def doubts_about_skipping(program: Program, files: list[Place]) -> Iterator[Doub
     for statement in pictures.pixel_readers(program):
         yield Doubt(statement, "may need each of the figures")
     for file in files:
-        for statement in streams.other_users_of_path(program, file):
+        for statement in _other_users_of_path(program, file):
             if "savefig" not in statement.called_names:
                 yield Doubt(statement, "may need each of the figures")
+
+
+def _other_users_of_path(program: Program, path: Place) -> Iterator[Statement]:
+    """Yield the statements that hand the same path to something else."""
+
+    def spellings(place: Place) -> set[str]:
+        return {ast.dump(origin.node) for origin in origins.origins_of(program, place)}
+
+    wanted = spellings(path)
+    for statement in program.statements:
+        for call in statement.calls:
+            if syntax.is_call(call, *_TAKES_PATH_ONLY) or origins.callees(program, statement, call):
+                continue
+            given = [node for node in (*call.args, syntax.receiver(call)) if node and node is not path.node]
+            if any(wanted & spellings(Place(statement, node)) for node in given):
+                yield statement
 
 
 def doubts_about_last_figure(

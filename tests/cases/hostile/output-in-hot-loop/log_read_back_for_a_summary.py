@@ -5,7 +5,7 @@ LOG = "steps.csv"
 log = open(LOG, "w")
 for step in range(int(sys.argv[1])):
     log.write(f"{step}\n")
-    log.flush()  # here
-with open(LOG) as written:  # unsafe
+    log.flush()  # here  # unsafe
+with open(LOG) as written:
     print(len(written.readlines()), "steps")
 log.close()
