@@ -24,3 +24,8 @@ def scratch_folder() -> Iterator[Path]:
 
 def recorded(script: Path, *arguments: str, seconds: float = 15.0) -> Summary:
     return summarise(*record(Job(str(script), arguments, seconds=seconds), Unwatched()))
+
+
+def marked_lines(script: Path) -> set[int]:
+    """The numbers of the lines that a case marks as its cause."""
+    return {number for number, line in enumerate(script.read_text().splitlines(), 1) if "# cause" in line}

@@ -11,6 +11,7 @@ from hotloop_recorder.learning.transitions import PUNISHED, REWARDED, Transition
 
 _FAR, _VERY_FAR = 0.25, 2.0  # widths of the space
 _NEAR_ONE = 0.03
+_ENOUGH_CHOICES = 40
 _WIDEST_SPACE = 1e6  # a wider one is unbounded
 
 
@@ -56,6 +57,11 @@ class ActionChecks:
             self._choices[
                 "best" if chosen == values.argmax() else "worst" if chosen == values.argmin() else "other"
             ] += 1
+
+    @property
+    def needs_more_choices(self) -> bool:
+        """Whether the worst action leads so far, on too few choices to rule out chance."""
+        return self._choices["best"] < self._choices["worst"] < _ENOUGH_CHOICES
 
     def random_share(self) -> float | None:
         """Estimate the share of random actions, some of which equal the best one by chance."""

@@ -24,6 +24,7 @@ class InputChecks:
         self._corrupt: Counter[str] = Counter()
         self._since_step: list[Rows] = []
         self._since_update: list[Rows] = []
+        self._first_acted_on: list[int] = []
         self._copies = 1
         self._successive: set[tuple[int | None, int | None]] = set()
         self._logged = 0
@@ -47,10 +48,14 @@ class InputChecks:
         self._copies = len(tapped.copies)
         if not calls or len(calls[-1].keys) != len(tapped.copies):
             return
+        self._first_acted_on = self._first_acted_on or calls[-1].keys
+        # A vector environment resets itself, so the observation that the script is stuck on may be older than the log.
+        acting = [rows for rows in calls if len(rows.keys) == self._copies]
+        is_stuck = all(rows.keys == self._first_acted_on and not rows.are_integers for rows in acting)
         for key, copy in zip(calls[-1].keys, tapped.copies):
             first = copy.episode.first
-            if first is not None and copy.episode.steps > 1 and copy.state != first and key in self._log.observations:
-                self._count("never-advanced", 1, key == first)
+            if first is not None and copy.episode.steps > 1 and copy.state != first:
+                self._count("never-advanced", 1, key == first or (is_stuck and key != copy.state))
 
     def on_update(self) -> None:
         self._since_update = []
@@ -82,6 +87,11 @@ class InputChecks:
         return any(
             count >= max(_MANY_ROWS, _NEARLY_ALL * self._examined[cause]) for cause, count in self._corrupt.items()
         )
+
+    @property
+    def needs_more_actions(self) -> bool:
+        """Whether every action so far was chosen from a stale observation, but they are too few to tell."""
+        return 0 < self._examined["never-advanced"] == self._corrupt["never-advanced"] < _MANY_ROWS
 
     def results(self, step: Stack) -> Results:
         for cause, examined in self._examined.items():

@@ -156,6 +156,9 @@ class LearningWatch:
             return self._steps >= _FEWEST_STEPS or self._updates >= _UPDATES
         if self._learner.awaits_first_update and not self._may_experiment():
             return False
+        is_suspicious = self._evidence.actions.needs_more_choices or self._evidence.inputs.needs_more_actions
+        if is_suspicious and not self._has_had_its_share():
+            return False
         updates, steps = (_FEWEST_UPDATES, _FEWEST_STEPS) if self._has_had_its_share() else (_UPDATES, _STEPS)
         return self._updates >= updates and (self._steps >= steps or not self._meter.step_calls)
 

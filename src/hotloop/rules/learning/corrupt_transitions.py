@@ -33,7 +33,7 @@ _SHARE_NEEDED = {"never-advanced": 0.9, "same-state": 1.0, "out-of-order": 0.8, 
 _BOOTSTRAPS = 0.3
 _WORDS = {
     "never-advanced": (
-        "{corrupt} of {rows} actions were chosen from the episode's first observation, so the agent acts blind",
+        "{corrupt} of {rows} actions were chosen from an episode's first observation, so the agent acts blind",
         "Set the state to the new observation after each step.",
     ),
     "same-state": (

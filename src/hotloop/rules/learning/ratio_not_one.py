@@ -15,7 +15,7 @@ rollout.append((state, action, log_prob))
 env.step(action.clamp(-1, 1))
 ```
 
-Not reported: a single step for each rollout, and rows that an older policy collected.
+Not reported: a single step for each rollout, rows that an older policy collected, and a policy with no entropy left.
 """
 
 import ast
@@ -24,7 +24,7 @@ from collections.abc import Iterator
 from hotloop import text
 from hotloop.analysis.profile import Profile
 from hotloop.analysis.vitals import measured
-from hotloop.recording.learning_events import Ratio, UntrainedWeights
+from hotloop.recording.learning_events import Ratio, UntrainedWeights, Vitals
 from hotloop.rules.learning import places
 from hotloop.rules.rule import Diagnosis, rule
 from hotloop.source import syntax
@@ -32,6 +32,7 @@ from hotloop.source.program import Statement
 
 _NOT_ONE = 0.01  # rounding, or a normaliser that has moved a little, gives less
 _EXACTLY_ONE = 1e-9
+_NO_ENTROPY = 1e-3
 _FEWEST_LATER_STEPS = 3
 
 
@@ -43,7 +44,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
             continue
         if event.before_first_step and min(event.before_first_step) > _NOT_ONE:
             yield _off_at_first(profile, event, line)
-        elif _never_moves(event) and not measured(profile, UntrainedWeights):
+        elif _never_moves(event) and _can_move(profile):
             yield Diagnosis(
                 line,
                 f"the ratio was exactly 1 after each of {len(event.after_steps)} steps, so nothing is ever clipped",
@@ -53,6 +54,12 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 def _never_moves(event: Ratio) -> bool:
     return len(event.after_steps) >= _FEWEST_LATER_STEPS and max(event.after_steps) < _EXACTLY_ONE
+
+
+def _can_move(profile: Profile) -> bool:
+    """A policy that is not trained, or that is sure of every action, has a ratio of 1 however it is computed."""
+    entropies = [vitals.entropy for vitals in measured(profile, Vitals) if vitals.entropy is not None]
+    return not measured(profile, UntrainedWeights) and all(abs(entropy) > _NO_ENTROPY for entropy in entropies)
 
 
 def _off_at_first(profile: Profile, event: Ratio, line: Statement) -> Diagnosis:

@@ -49,8 +49,10 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 def _shared(profile: Profile, event: TargetNetwork) -> Diagnosis | None:
     """A script that copies weights into a target means it to be separate, unless a setting chooses to share them."""
-    made = places.assignments_to(profile, event.names)
-    is_chosen = len(made) != 1 or any(isinstance(part, ast.IfExp) for part in made[0].parts)
+    assignments = places.assignments_to(profile, event.names)
+    made = [statement for statement in assignments if not statement.calls] or assignments
+    rivals = [other for other in assignments if made and other.scope is made[0].scope]
+    is_chosen = len(made) != 1 or len(rivals) != 1 or any(isinstance(part, ast.IfExp) for part in made[0].parts)
     if is_chosen or not any(_mentions(s, event.names) & _WRITERS for s in profile.program.statements):
         return None
     return Diagnosis(
