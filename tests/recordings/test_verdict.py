@@ -128,6 +128,17 @@ def test_a_long_run_says_when_it_slowed_and_where():
     assert "The cost rose at train.py:5" in verdict(summary)
 
 
+def test_a_late_slowdown_leads_a_cause_that_costs_more_on_average():
+    summary = run(lambda tick: USUAL | {SLEEP: 0.5, WALK: 0.9 * (tick >= 450)}, ticks=600)
+    assert found(summary)[0] == ("sleep-in-training", 7)
+    assert "The main cause is at train.py:5" in verdict(summary)
+
+
+def test_a_small_slowdown_counts_when_a_line_explains_it():
+    summary = run(lambda tick: USUAL | {WALK: 0.08 * tick / 600}, ticks=600)
+    assert "It slowed from" in verdict(summary) and "The cost rose at train.py:5" in verdict(summary)
+
+
 def test_a_run_that_lost_its_core_does_not_blame_a_line():
     summary = run(
         lambda tick: {stack: seconds * (1 + (tick >= 200)) for stack, seconds in USUAL.items()},

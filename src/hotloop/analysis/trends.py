@@ -81,7 +81,8 @@ def trend_of(span: Span, slices_of: Callable[[Span], list[Slice]]) -> Trend:
     if len(pieces) <= 2 * _END_PARTS or not enough_cycles or not all(p.steps or p.updates for p in pieces):
         return Trend([], None)
     parts = [_part(piece, slices_of(piece)) for piece in pieces]
-    return Trend(_rising_costs(parts, is_long), _speed_change(parts) if is_long else None)
+    rising = _rising_costs(parts, is_long)
+    return Trend(rising, _speed_change(parts, has_rising_line=bool(rising)) if is_long else None)
 
 
 def _part(span: Span, slices: list[Slice]) -> _Part:
@@ -115,12 +116,14 @@ def _rising_costs(parts: list[_Part], is_long: bool) -> list[RisingCost]:
     return sorted(rising, key=lambda cost: cost.first - cost.last)
 
 
-def _speed_change(parts: list[_Part]) -> SpeedChange:
+def _speed_change(parts: list[_Part], has_rising_line: bool) -> SpeedChange:
+    """A line that is known to climb lets a smaller fall in speed count."""
     speeds = [part.units / part.span.seconds for part in parts]
     first, last = _early(speeds), _late(speeds)
     work = [part.seconds - part.acting_seconds for part in parts]
     is_slower = first > _SMALLEST_RISE * last
-    if not is_slower or not _climbs_by_every_measure(parts, work):
+    is_explained = has_rising_line and first > _NOISE * last
+    if not is_explained and not (is_slower and _climbs_by_every_measure(parts, work)):
         shares = [1 - part.span.queued_share for part in parts]
         return SpeedChange(first, last, None, is_slower and _early(shares) > _SMALLEST_RISE * _late(shares))
     costs = _ratios(work, [part.units for part in parts])

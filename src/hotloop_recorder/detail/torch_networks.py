@@ -137,7 +137,7 @@ class TorchNetworks:
         self._weights[id(network)] = set(map(id, weights))
         self.examples[id(network)] = (network, None)  # keeps its id from being reused
         if weights:
-            leaves = [module for module in network.modules() if not next(module.children(), None)]
+            leaves = [module for module in network.modules() if not list(module.children())]
             self._recorder.write(
                 "network",
                 id=id(network),

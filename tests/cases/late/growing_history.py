@@ -20,6 +20,6 @@ for episode in range(10**6):
         optimizer.step()
         errors.append({"episode": episode, "error": error.item()})
         done = terminated or truncated
-    mean = np.mean([np.abs(entry["error"]) for entry in errors])  # cause
+    mean = np.mean([np.clip(entry["error"], -1, 1) for entry in errors])  # cause
     if episode % 50 == 0:
         print(episode, mean)

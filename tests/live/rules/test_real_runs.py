@@ -1,5 +1,6 @@
 """What only a real run can show about the rules. Their findings are tested in tests/recordings/rules."""
 
+import json
 import re
 import shlex
 
@@ -55,3 +56,47 @@ def test_explain_lists_every_rule_and_shows_one(tmp_path):
     assert "makes [N, N]" in hotloop(tmp_path, "explain", "broadcast-loss").stdout
     listing = hotloop(tmp_path, "explain").stdout
     assert all(name in listing for name in all_rules())
+
+
+ACTS_FOR_A_LIBRARY = """
+import gymnasium as gym
+import torch
+from a_framework import improve
+
+class Parameters(torch.nn.Module):
+    def __bool__(self):
+        raise RuntimeError("as a TensorDict does")
+
+class Policy(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.extra, self.layers = Parameters(), torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(30)))
+
+    def forward(self, states):
+        return self.layers(states)[..., :2]
+
+env, policy = gym.make("CartPole-v1"), Policy()
+optimizer = torch.optim.SGD(policy.parameters(), 1e-3)
+while True:
+    (state, _), ended = env.reset(), False
+    for _ in range(100):
+        with torch.no_grad():
+            action = policy(torch.from_numpy(state)).argmax().item()
+        state, _, ended, *_ = env.step(action)
+        state = env.reset()[0] if ended else state
+    improve(policy(torch.from_numpy(state)).square().sum(), optimizer)
+"""
+
+
+def test_the_acting_is_judged_where_a_library_makes_the_update(tmp_path):
+    write(
+        tmp_path / "site-packages",
+        "def improve(loss, o): o.zero_grad(); loss.backward(); o.step()",
+        name="a_framework.py",
+    )
+    write(tmp_path, "import sys; sys.path.append('site-packages')", ACTS_FOR_A_LIBRARY)
+    done = hotloop(tmp_path, "profile", "--seconds", 1, "--check-seconds", 0, "--json", "report.json", "train.py")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert "probe failed" not in done.stdout
+    (finding,) = (found for found in report["findings"] if found["rule"] == "dispatch-overhead")
+    assert "action = policy(" in (tmp_path / "train.py").read_text().split("\n")[finding["line"] - 1]

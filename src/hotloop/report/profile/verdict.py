@@ -102,7 +102,9 @@ def slowdown(summary: Summary) -> str | None:
         return f"It slowed {speeds}, because it got less of a core, and not through its own work."
     if change.slowed_from is None:
         return f"Its own work got no slower over {text.long_duration(profile.span.seconds)}: it went {speeds}."
-    places = [summary.place(cost.file, cost.line) for cost in profile.trend.rising[:_MOST_PHASES_NAMED]]
+    rises = {cost: cost.last - cost.first for cost in profile.trend.rising[:_MOST_PHASES_NAMED]}
+    large = [cost for cost, rise in rises.items() if rise >= _LEADING_SHARE * sum(rises.values())]
+    places = [summary.place(cost.file, cost.line) for cost in large]
     where = f"The cost rose at {text.listed(places)}." if places else "No single line accounts for that."
     return f"It slowed {speeds}, beginning about {text.long_duration(change.slowed_from)} into the run. {where}"
 
@@ -122,7 +124,7 @@ def _causes(summary: Summary) -> Iterator[str]:
         if not _is_near_limit(summary) and summary.profile.timeline.basis != "stacks":
             yield "hotloop found no large waste of time."
         return
-    top = next(finding for finding in summary.findings.major if finding.rule.breadth != Breadth.MACHINE)
+    top = _main_cause(summary)
     place = summary.place(top.file, top.focus_line)
     if summary.profile.outcome.ended == "crashed":
         yield f"Until then, the main waste was at {place}. {top.rule.summary}"
@@ -135,6 +137,14 @@ def _causes(summary: Summary) -> Iterator[str]:
         yield f"The main cause is at {place}: {top.evidence}."
     else:
         yield f"The main cause is at {place}. {top.rule.summary}"
+
+
+def _main_cause(summary: Summary) -> Finding:
+    """Return the costliest finding. For a run that slowed, a growing cost matters more than its mean share shows."""
+    findings = [finding for finding in summary.findings.major if finding.rule.breadth != Breadth.MACHINE]
+    change = summary.profile.trend.speed
+    growing = [finding for finding in findings if finding.diagnosis.certain_to_grow]
+    return (growing if growing and change and change.slowed_from is not None else findings)[0]
 
 
 def _memory(summary: Summary) -> Iterator[str]:

@@ -23,8 +23,8 @@ The estimate is the time of the tensor work, less its arithmetic at this machine
 operator and call. It counts only the time that the other findings leave.
 
 Not reported: a loop that still calls a network for each row, since `per-sample-forward` or `per-sample-update` comes
-first; an update that a library makes; a function that is captured already; time in convolutions, which capture
-leaves to PyTorch.
+first; the updates and the acting of a framework; a function that is captured already; time in convolutions, which
+capture leaves to PyTorch.
 """
 
 import math
@@ -46,31 +46,41 @@ _MOST_OVERHEAD_PER_OPERATOR = 15e-6  # any more is spent inside a kernel
 _MATRIX_PRODUCTS = {f"aten::{name}" for name in ("linear", "matmul", "mm", "addmm", "bmm", "baddbmm")}
 _LONG_PRODUCT_SECONDS = 100e-6  # a shorter one is slow for the cost of calling it
 _LARGE_SHARE = 0.3  # of the tensor work's time
+_LARGE_ACTING_SHARE = 0.3  # of all the time
 _LEAST_OVERHEAD = 0.3  # of the tensor work's time
 
 
 @rule("dispatch-overhead", "time", "Put the tensor work in a `@hotloop.capture` function.", breadth=Breadth.RESIDUAL)
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    backward_passes = _own_backward_passes(profile)
-    if not backward_passes or loops.sample_loops(profile):
+    """Count the tensor work that the user's own code does. Where a framework makes the update, that is the acting."""
+    if loops.sample_loops(profile):
         return
-    operators = [row for row in profile.detail.operators if profile.phase_of(row) in _TENSOR_PHASES]
+    backward_passes = _own_backward_passes(profile)
+    phases = _TENSOR_PHASES if backward_passes else ("act",)
+    operators = [
+        row
+        for row in profile.detail.operators
+        if profile.phase_of(row) in phases and not profile.libraries.is_in_framework(profile.detail.log.stack(row.node))
+    ]
     sites = {site for row in operators for site in profile.statements_of(row)[-1:]}
     slices = [
         part
-        for part in profile.slices_of(*_TENSOR_PHASES)
+        for part in profile.slices_of(*phases)
         if part.statements and (part.statements[-1] in sites or part.phase in ("backward", "optimizer"))
-        if not any(map(evidence.is_captured, part.statements))
+        if not any(map(evidence.is_captured, part.statements)) and not profile.libraries.is_in_framework(part.stack)
     ]
+    if not backward_passes and (profile.gpu.name or profile.share_of(slices) < _LARGE_ACTING_SHARE):
+        return
     seconds = sum(part.seconds for part in slices)
     needed = _replay_seconds(profile, operators, seconds)
     if needed is None or needed > (1 - _LEAST_OVERHEAD) * seconds:
         return
+    line = backward_passes[0] if backward_passes else evidence.by_statement(profile, slices)[0][0]
     yield Diagnosis(
-        backward_passes[0],
+        line,
         _gpu_evidence(profile) if profile.gpu.name else _cpu_evidence(profile, operators, seconds, needed),
         all_but(wasted(slices), needed),
-        node=evidence.call_named(backward_passes[0], "backward"),
+        node=evidence.call_named(line, "backward"),
         also=backward_passes,
     )
 
