@@ -86,13 +86,17 @@ class CapturedFunction(Generic[Parameters, Result]):
         return self.__wrapped__(*args, **kwargs)
 
 
+def supports_torch(version: str) -> bool:
+    return OLDEST_TORCH <= tuple(map(int, version.split(".")[:2])) <= NEWEST_TORCH
+
+
 def _unsupported_torch() -> CaptureRefused | None:
     """Capture relies on PyTorch's internals, so it does not try a version that it was not tested with."""
     try:
         import torch
     except ImportError:
         return CaptureRefused("PyTorch is not installed")
-    if OLDEST_TORCH <= tuple(map(int, torch.__version__.split(".")[:2])) <= NEWEST_TORCH:
+    if supports_torch(torch.__version__):
         return None
     oldest, newest = (".".join(map(str, each)) for each in (OLDEST_TORCH, NEWEST_TORCH))
     return CaptureRefused(f"PyTorch {torch.__version__} is not supported", f"Use a version from {oldest} to {newest}.")

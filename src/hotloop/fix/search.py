@@ -2,6 +2,8 @@
 
 import ast
 import contextlib
+import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -32,6 +34,7 @@ _WORTH_TRYING = 0.025  # of the time
 _GAIN_THAT_DATES_A_PROFILE = 3.0
 _GAIN_FOR_A_SECOND_TRY = 1.5  # a gain that was lost in the noise may stand out once the rest is faster
 _LARGE_SHARE = 0.2  # of the time
+_WAITS_AFTER_A_FIX = 2  # times as long as the original's whole profile
 
 
 class FixListener(ProgressListener, Protocol):
@@ -61,6 +64,7 @@ class Search:
         self.result = FixResult(Version({}, {}))
         self.original: Recording | None = None  # of the first profile
         self._setbacks: dict[tuple[object, ...], _Setback] = {}
+        self._longest_wait = math.inf
         self._versions_seen: list[dict[str, bytes]] = [{}]
 
     def run(self) -> FixResult:
@@ -101,7 +105,11 @@ class Search:
     def _profile(self) -> Profile:
         version = self.result.version
         self._listener.doing("Profiling again" if version.changed else "Profiling")
-        profile = self._runner.profile(Script(self._job, version.changed), self._listener)
+        job = replace(self._job, wait=min(self._job.wait, self._longest_wait))
+        started = time.monotonic()
+        profile = self._runner.profile(Script(job, version.changed), self._listener)
+        if not version.changed:  # a faster agent may learn so well that an episode never ends
+            self._longest_wait = _WAITS_AFTER_A_FIX * (time.monotonic() - started)
         if profile.outcome.ended == "interrupted":
             raise KeyboardInterrupt
         self.result.version = version.including(profile.program.lines)
@@ -230,6 +238,7 @@ class Search:
 
 def _needs_capture(finding: Finding) -> str:
     return (
-        f"capture should give about {text.figure(finding.gain)}×, but the script's environment lacks it. "
-        'With that environment active, run `pip install ".[capture]"` in a clone of hotloop'
+        f"capture should give about {text.figure(finding.gain)}×, but the script's environment lacks it, "
+        'or a PyTorch that it supports. With that environment active, run `pip install ".[capture]"` '
+        "in a clone of hotloop"
     )

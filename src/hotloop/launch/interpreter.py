@@ -10,7 +10,12 @@ from pathlib import Path
 from hotloop.errors import UsageError
 
 _TOOL_ENVIRONMENT_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
-_FINDS_CAPTURE = "import hotloop.capture, llvmlite"  # neither imports PyTorch
+# None of this imports PyTorch, which takes seconds.
+_FINDS_CAPTURE = """
+import importlib.metadata, llvmlite
+from hotloop.capture.function import supports_torch
+raise SystemExit(not supports_torch(importlib.metadata.version("torch")))
+"""
 
 
 def find_python(named: str | None) -> str:
@@ -33,7 +38,7 @@ def find_python(named: str | None) -> str:
 
 @functools.cache
 def can_capture(python: str) -> bool:
-    """Say whether this interpreter has hotloop with its `capture` extra."""
+    """Say whether this interpreter has hotloop with its `capture` extra, and a version of PyTorch that it supports."""
     return subprocess.run([python, "-c", _FINDS_CAPTURE], cwd=os.sep, capture_output=True).returncode == 0
 
 

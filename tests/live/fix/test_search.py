@@ -1,5 +1,7 @@
 """The order in which the search tries a rewrite's choices, on a real profile and with real checks."""
 
+import sys
+
 import pytest
 
 from checking import fix_untimed
@@ -41,3 +43,11 @@ def test_capture_is_applied_where_it_is_installed_and_recommended_elsewhere(tmp_
     result = fix_untimed(ROOT / "tests/cases/pendulum-five-torques/train.py", ignored=others)
     assert [fix.cause.rule for fix in result.applied] == [search.CAPTURE_RULE] * is_installed
     assert any('pip install ".[capture]"' in left.why for left in result.left) != is_installed
+
+
+@pytest.mark.parametrize(("version", "is_supported"), [("2.13.0+cpu", True), ("2.7.1", False)])
+def test_capture_is_tried_only_with_a_pytorch_that_it_supports(tmp_path, monkeypatch, version, is_supported):
+    (tmp_path / f"torch-{version}.dist-info").mkdir()
+    (tmp_path / f"torch-{version}.dist-info" / "METADATA").write_text(f"Name: torch\nVersion: {version}\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert search.can_capture.__wrapped__(sys.executable) == is_supported

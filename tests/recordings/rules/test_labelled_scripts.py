@@ -104,6 +104,8 @@ def test_a_marked_script_fires_and_stays_quiet_as_marked(script):
     run, fires, quiet = stored_run(script), marked(script, "fires"), marked(script, "quiet")
     found = run.findings(minor=True)
     assert fires or quiet
+    both = {rule for _, rule in fires} & {rule for _, rule in quiet}
+    assert not both, "`# quiet:` holds for its whole script, so the look-alike needs a script of its own"
     assert [rule for line, rule in fires if not any(f["rule"] == rule and covers(f, line) for f in found)] == []
     assert [rule for _, rule in quiet if rule in run.rules(minor=True)] == []
 
