@@ -20,7 +20,7 @@ _WORDS_OF_PHASE = {
         *("log", "logs", "logger", "loggers", "logging"),
         *("metric", "metrics", "stats", "statistics", "progress"),
     },
-    "optimizer": {"polyak", "lagged", "sync", "scheduler", "schedulers", "rate", "gradients"},
+    "optimizer": {"polyak", "lagged", "sync", "scheduler", "schedulers", "rate", "gradients", "zero"},
     "forward": {"loss", "advantage", "advantages", "returns", "gae", "nstep"},
     "preprocess": {"preprocess", "preprocessing", "obs", "obss"},
     "replay": {
