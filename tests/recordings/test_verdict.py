@@ -119,7 +119,7 @@ def test_no_line_is_said_to_rise_in_a_steady_run(name):
 
 @pytest.mark.parametrize("name", ["nothing changes", "exploration decays", "episodes lengthen", "one pause"])
 def test_a_long_steady_run_is_said_not_to_have_slowed(name):
-    assert "Its own work got no slower" in verdict(run(ticks=300, **STEADY_RUNS[name]))
+    assert "no sign that its own work got slower" in verdict(run(ticks=300, **STEADY_RUNS[name]))
 
 
 def test_a_long_run_says_when_it_slowed_and_where():
@@ -137,6 +137,15 @@ def test_a_late_slowdown_leads_a_cause_that_costs_more_on_average():
 def test_a_small_slowdown_counts_when_a_line_explains_it():
     summary = run(lambda tick: USUAL | {WALK: 0.08 * tick / 600}, ticks=600)
     assert "It slowed from" in verdict(summary) and "The cost rose at train.py:5" in verdict(summary)
+
+
+def test_a_rising_line_is_named_though_a_faster_machine_hides_it():
+    summary = run(
+        lambda tick: {stack: seconds * (1 - tick / 2000) for stack, seconds in USUAL.items()} | {WALK: tick / 6000},
+        ticks=600,
+    )
+    assert "but the cost rose at train.py:5" in verdict(summary)
+    assert "no sign" not in verdict(summary)
 
 
 def test_a_run_that_lost_its_core_does_not_blame_a_line():

@@ -100,11 +100,14 @@ def slowdown(summary: Summary) -> str | None:
     speeds = f"from {text.figure(change.first)} to {text.figure(change.last)} {profile.unit}s/s"
     if change.lost_cpu:
         return f"It slowed {speeds}, because it got less of a core, and not through its own work."
-    if change.slowed_from is None:
-        return f"Its own work got no slower over {text.long_duration(profile.span.seconds)}: it went {speeds}."
     rises = {cost: cost.last - cost.first for cost in profile.trend.rising[:_MOST_PHASES_NAMED]}
     large = [cost for cost, rise in rises.items() if rise >= _LEADING_SHARE * sum(rises.values())]
     places = [summary.place(cost.file, cost.line) for cost in large]
+    if change.slowed_from is None:
+        went = f"It went {speeds} over {text.long_duration(profile.span.seconds)}"
+        if places:
+            return f"{went}, but the cost rose at {text.listed(places)}."
+        return f"{went}, with no sign that its own work got slower."
     where = f"The cost rose at {text.listed(places)}." if places else "No single line accounts for that."
     return f"It slowed {speeds}, beginning about {text.long_duration(change.slowed_from)} into the run. {where}"
 
