@@ -25,7 +25,7 @@ _WORDS_OF_PHASE = {
     "preprocess": {"preprocess", "preprocessing", "obs", "obss"},
     "replay": {
         *("buffer", "buffers", "replay", "storage", "storages", "store"),
-        *("dataloader", "dataset", "fetchers", "sampler", "samplers"),
+        *("dataloader", "dataset", "fetchers", "sampler", "samplers", "transfer"),
     },
     "act": {"action", "actions", "exploration", "noise", "distribution", "distributions"},
     "env": {"env", "envs", "venvs"},
