@@ -43,7 +43,7 @@ class Subject:
 
 def subjects() -> dict[str, Subject]:
     found = {
-        "lunar_dqn": Subject(EXAMPLES / "lunar_dqn.py", least_gain=25, most_seconds=240),
+        "lunar_dqn": Subject(EXAMPLES / "lunar_dqn.py", least_gain=50, most_seconds=240),
         "cartpole_vpg": Subject(EXAMPLES / "cartpole_vpg.py", True, "mended/cartpole_vpg_squeezed", least_share=0.95),
         "gridworld_agents": Subject(EXAMPLES / "gridworld_agents.py", True, "mended/gridworld_best"),
         "breakout_keras": Subject(
