@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("unit.rewrites.hostile")
+
 
 def pytest_sessionstart(session):
     """The tests start hotloop hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would compile it afresh."""

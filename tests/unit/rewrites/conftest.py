@@ -2,8 +2,6 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("unit.rewrites.hostile")
-
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
