@@ -108,8 +108,9 @@ def test_a_source_that_cannot_be_read_at_first_is_searched_later(tmp_path):
     """As a Latin-1 script cannot while Python loads that codec."""
     late = """
     import os, pathlib, sys, time, types
-    world = sys.modules["world"] = types.ModuleType("world")
+    world = types.ModuleType("world")
     world.__file__ = os.path.abspath("world.py")
+    sys.modules["world"] = world  # only once it names its file, as in a real import
     time.sleep(0.1)
     os.rename("later.txt", "world.py")
     exec(compile(pathlib.Path("world.py").read_text(), world.__file__, "exec"), vars(world))
