@@ -1,9 +1,11 @@
 import compileall
+import gc
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("unit.rewrites.hostile")
+gc.set_threshold(50_000)  # with every library loaded, the usual 700 spends a tenth of the quick tests on collections
 
 
 def pytest_sessionstart(session):

@@ -17,6 +17,7 @@ _LARGE = "torch torch._dynamo tensorflow keras jax matplotlib.pyplot pandas scip
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
 _large: dict[str, bool] = {}  # by name, whether to load it untraced
 loading: list[str] = []  # the large libraries whose bodies are running now
+_uncollected: list[str] = []  # those that were loaded with garbage collection off
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
@@ -42,6 +43,17 @@ def hasten_large_imports(without_tracing: bool = False) -> None:
         when_imported(name, lambda _module: None)
 
 
+def make_up_for_skipped_collections() -> None:
+    """Run the full garbage collection that the large imports went without.
+
+    Python spaces full collections by how many objects survived the last one. So the next would otherwise come far
+    sooner than in a plain run, and put a third of a second on whichever line it interrupted.
+    """
+    if _uncollected and gc.isenabled():
+        _uncollected.clear()
+        gc.collect()
+
+
 @contextlib.contextmanager
 def _hastened(name: str) -> Iterator[None]:
     collecting = gc.isenabled()
@@ -56,6 +68,7 @@ def _hastened(name: str) -> Iterator[None]:
             if not gc.get_freeze_count():  # straight to the oldest generation, without a look at each object
                 gc.freeze()
                 gc.unfreeze()
+            _uncollected.append(name)
             gc.enable()
 
 

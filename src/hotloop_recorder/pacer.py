@@ -14,7 +14,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from hotloop_recorder import trials
+from hotloop_recorder import imports, trials
 from hotloop_recorder.detail.census import take_census, take_lengths
 from hotloop_recorder.detail.memory import MemoryWatch
 from hotloop_recorder.detail.schedule import WindowSchedule
@@ -266,6 +266,8 @@ class Pacer:
             recorder.sampler.start()
         with recorder.lock:
             self._tick(whole=True, next_stage="pause")
+        if stage == "settling" and self._settings.detail != "only":
+            imports.make_up_for_skipped_collections()
         if stage != "detail" and not self._detail_taken:
             self._take_census(take_lengths)
             self._memory.begin_stage()

@@ -10,7 +10,7 @@ import venv
 import pytest
 
 from hotloop.recording.events import End, Trial
-from live.recorder.harness import SLEEPER, profiled
+from live.recorder.harness import SLEEPER, profiled, recorded
 from running import ENVIRONMENT, hotloop, profile, write
 
 LOOKS_AROUND = """
@@ -182,3 +182,18 @@ def test_a_flood_of_output_does_not_bury_the_report(tmp_path):
     done = hotloop(tmp_path, "profile", "train.py")
     assert len(done.stdout.splitlines()) < 60
     assert next(tmp_path.glob(".hotloop/*/output.log")).read_text().endswith("line 19999\n")
+
+
+@pytest.mark.parametrize(("switch", "collections"), [("enable", 1), ("disable", 0)])
+def test_the_full_collection_that_a_large_import_skipped_comes_before_the_measuring(tmp_path, switch, collections):
+    write(tmp_path, "", name="pandas.py")
+    ending = f"""
+import gc, pandas
+gc.set_threshold(0)  # no collection comes by itself
+gc.{switch}()
+before = gc.get_stats()[2]["collections"]
+train(100)
+assert gc.get_stats()[2]["collections"] - before == {collections}
+"""
+    [log] = recorded(write(tmp_path, SLEEPER + ending)).processes
+    assert log.last(End).reason == "finished"
