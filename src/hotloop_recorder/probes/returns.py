@@ -85,4 +85,4 @@ def _is_number(value: Any) -> bool:
 
 
 def _first(values: Any) -> Any:
-    return values.flat[0] if type(values).__name__ == "ndarray" and values.size else None
+    return values.item(0) if type(values).__name__ == "ndarray" and values.size else None
