@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("unit.rewrites.hostile")
-gc.set_threshold(50_000)  # with every library loaded, the usual 700 spends a tenth of the quick tests on collections
+gc.set_threshold(50_000)  # with every library loaded, collections at the usual 700 slow the tests
 
 
 def pytest_sessionstart(session):
