@@ -133,8 +133,10 @@ class InstructionTimer:
     def _follow(self, frame: FrameType, event: str) -> bool:
         """Work out which of the user's instructions runs next. Returns whether to hear more from this frame."""
         if event == "opcode":
-            self._land(entered_call=False)
-            self._running = self._instruction_of(frame)
+            instruction = self._instruction_of(frame)
+            if instruction != self._running:  # otherwise only its prefix has run, and no sample lands after that
+                self._land(entered_call=False)
+            self._running = instruction
             return True
         caller = frame.f_back
         from_users_code = caller is not None and self._is_users(caller)

@@ -92,7 +92,10 @@ def test_apples_processors_get_no_signal(monkeypatch):
     [(1.0, {4: 0.25, 6: 0.75}), (3000.0, {3: 0.4, 4: 0.2, 5: 0.2, 6: 0.2})],
     ids=["as measured", "a window that explains next to nothing leaves the guess"],
 )
-def test_a_sample_goes_to_the_operators_that_took_the_time(simulation, tmp_path, sampled_seconds, lines):
+@pytest.mark.parametrize("also_on_return", [False, True])
+def test_a_sample_goes_to_the_operators_that_took_the_time(
+    simulation, tmp_path, sampled_seconds, lines, also_on_return
+):
     script = """
         def loop(slow, land):
             cheap = 1 + len("")
@@ -109,6 +112,8 @@ def test_a_sample_goes_to_the_operators_that_took_the_time(simulation, tmp_path,
     def take_a_sample():
         stack = [(take_a_sample.__code__, -1), *recorder.stacks.read(sys._getframe(1))]
         recorder.skid.node_for(stack, sampled_seconds)
+        if also_on_return:
+            recorder.skid.node_for(stack[1:], 0.001)
         recorder.meter.step_calls += 1
 
     names["loop"](slow, take_a_sample)
