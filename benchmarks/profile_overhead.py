@@ -22,15 +22,15 @@ from profiling import ROOT, scratch_folder
 from twins.build import build
 
 TURN_SECONDS = 0.4
-# twin: (first update, last update, arguments)
+# twin: (first update, last update, arguments). Each range lasts several seconds, and less than a default profile.
 RANGES = {
-    "fast_loop": (120_000, 620_000, ()),
-    "timed/lunar_dqn": (10, 70, ()),
+    "fast_loop": (120_000, 1_300_000, ()),
+    "timed/lunar_dqn": (10, 130, ()),
     "timed/cartpole_vpg": (2, 83, ()),
     "timed/gridworld_agents": (6, 56, ()),
     "timed/breakout_keras": (10, 80, ("--observe_step_num", "40")),
     "timed/pendulum_ddpg": (30, 230, ()),
-    "timed/sb3_dqn": (500, 3000, ()),
+    "timed/sb3_dqn": (500, 9000, ()),
 }
 
 

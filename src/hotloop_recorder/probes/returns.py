@@ -38,20 +38,24 @@ class Returns:
 
     def on_step(self, env: Any, result: Any, is_vector: bool) -> None:
         """Of a vector environment, which resets itself, the first copy is followed."""
-        key = id(env)
-        if key not in self._totals:
+        key, totals = id(env), self._totals
+        total = totals.get(key)
+        if total is None:
             return
         outcome = _outcome(result, is_vector)
         if outcome is None:
-            self._totals.pop(key, None)
+            totals.pop(key, None)
             return
-        total = self._totals.pop(key, 0.0) + outcome[0]
-        if outcome[1]:
-            self._close(total)
-            if len(result) > 4 and (_first(result[2]) if is_vector else result[2]):
-                self._meter.terminations += 1
-        if is_vector or not outcome[1]:
-            self._totals[key] = 0.0 if outcome[1] else total
+        reward, terminated, truncated = outcome
+        if not (terminated or truncated):
+            totals[key] = total + reward
+            return
+        self._close(total + reward)
+        self._meter.terminations += terminated and len(result) > 4
+        if is_vector:
+            totals[key] = 0.0
+        else:
+            totals.pop(key, None)
 
     def _close(self, total: float) -> None:
         self._has_episodes, self._waiting_since = True, None
@@ -60,18 +64,20 @@ class Returns:
             self._meter.returns += total
 
 
-def _outcome(result: Any, is_vector: bool) -> tuple[float, bool] | None:
-    """The reward and whether the episode is over, from `observation, reward, done, ...`. Agents' rewards are summed."""
+def _outcome(result: Any, is_vector: bool) -> tuple[float, bool, bool] | None:
+    """The reward and the two flags, from `observation, reward, done, ...`. Agents' rewards are summed."""
     if type(result) is not tuple or len(result) < 3:
         return None
     reward, ended, truncated = result[1], result[2], result[3] if len(result) > 4 else False
     if is_vector:
-        reward, ended, truncated = _first(reward), _first(ended), _first(truncated)
-    elif type(reward) is list and all(map(_is_number, reward)):
+        reward, ended, truncated = _first(reward), _first(ended), truncated is not False and _first(truncated)
+    if type(reward) is float and type(ended) is bool and type(truncated) is bool:  # as on most steps
+        return reward, ended, truncated
+    if type(reward) is list and all(map(_is_number, reward)):
         reward = sum(reward)
     if not (_is_number(reward) and _is_flag(ended)):
         return None
-    return float(reward), bool(ended or (_is_flag(truncated) and truncated))
+    return float(reward), bool(ended), bool(_is_flag(truncated) and truncated)
 
 
 def _is_flag(value: Any) -> bool:
