@@ -132,7 +132,7 @@ class Meter:
                     if probe.stacks_left_to_record:
                         self.on_call(probe, sys._getframe())
                     state.probe = probe
-                start = now()
+                    start = now()
                 try:
                     result = function(*args, **kwargs)
                 except BaseException as error:
