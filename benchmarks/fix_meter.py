@@ -47,9 +47,10 @@ def main(options: argparse.Namespace, folder: Path) -> None:
         f"{old:,.1f} → {new:,.1f}",
         f"{new / old:.3g}×",
         f"{report['speedup']:.3g}×",
+        f"{report['estimated_speedup']:.3g}×",
         f"{report['seconds']:.0f} s",
     ]
-    print("| Script | Fixes | Steps/s | Gain | By `fix` itself | `fix` took |\n|---|---|---|---|---|---|")
+    print("| Script | Fixes | Steps/s | Gain | By `fix` itself | Estimate | `fix` took |", "|---" * 7 + "|", sep="\n")
     print(f"| {' | '.join(cells)} |")
 
 

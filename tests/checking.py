@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from unittest import mock
 
-from hotloop.fix import evaluation, search
+from hotloop.fix import evaluation, rounds, search
 from hotloop.fix.version import Version
 from hotloop.launch.job import Job
 from hotloop.launch.record import Unwatched
@@ -60,7 +60,8 @@ def fix_untimed(script, *arguments, unsafe=False, ignored=(), seconds=0.5, write
     job = Job(str(script), arguments, seconds=seconds)
     with (
         mock.patch.object(evaluation, "time_in_turns", lambda *_, **__: faster),
-        mock.patch.object(search, "_WORTH_TRYING", 0.0),
+        mock.patch.object(evaluation, "TimedScript"),
+        mock.patch.object(rounds, "_WORTH_TRYING", 0.0),
         counted_lengths(),
         open_runner(job) as runner,
     ):

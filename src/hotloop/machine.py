@@ -1,23 +1,16 @@
-"""What this computer can do: its cores, its memory and its matrix rate."""
+"""What this computer can do: its cores and its memory."""
 
 import os
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _CONTAINER_QUOTAS = (
     ("/sys/fs/cgroup/cpu.max",),
     ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
 )
-_MATRIX_TIMER = """
-import numpy, timeit
-a, b, product = numpy.ones((3, 256, 256), "float32")
-print(2 * 256**3 / min(timeit.repeat(lambda: numpy.matmul(a, b, product), number=1, repeat=150)))
-"""
 
 
 def cores() -> int:
@@ -37,14 +30,3 @@ def memory_bytes() -> int:
         with suppress(OSError, ValueError):  # no container, or no limit
             limits.append(int(Path(path).read_text()))
     return min(limits)
-
-
-def matrix_rate(python: str) -> float | None:
-    """Measure the FLOP/s of float32 matrix products on one core with that interpreter's NumPy, if it has NumPy."""
-    environment = os.environ | dict.fromkeys(_ONE_THREAD, "1")
-    try:
-        command = [python, "-c", _MATRIX_TIMER]
-        timer = subprocess.run(command, env=environment, cwd=os.sep, capture_output=True, timeout=20, check=True)
-        return float(timer.stdout.split()[-1])
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
-        return None

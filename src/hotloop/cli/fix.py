@@ -52,7 +52,7 @@ def fix(
 ) -> None:
     """Rewrite a slow script, check that it makes the same updates, and measure the gain."""
     from hotloop.fix import saving
-    from hotloop.fix.search import CAPTURE_RULE
+    from hotloop.fix.rounds import CAPTURE_RULE
     from hotloop.launch.interpreter import find_python
     from hotloop.launch.job import Job
 

@@ -63,6 +63,7 @@ class FixResult:
     unit: str = "step"
     fixes: list[Fix] = field(default_factory=list)
     left: list[Left] = field(default_factory=list)
+    estimate: float | None = None  # the speed-up that the original's profile promised
     overall: Timing | None = None  # the original against the final version
     unrepeatable: str = ""  # how two runs of the same text differed
     interrupted: bool = False

@@ -12,11 +12,10 @@ from typing import Any
 import psutil
 from rich.console import Console
 
-from hotloop import machine
 from hotloop.errors import HotloopError, UsageError
 from hotloop.interactive import kernel
 from hotloop.interactive.setup import locate_setup
-from hotloop.launch import folders, gpu
+from hotloop.launch import arithmetic, folders, gpu
 from hotloop.launch.job import Job, check_step
 from hotloop.recording import files
 from hotloop.recording.events import Ending, MatrixRate, Outcome, Usage
@@ -125,7 +124,7 @@ class Run:
         reader.read()
         log = kernel.with_cells_joined(lead_of(reader.logs)) if kernel.shell() else lead_of(reader.logs)
         locate_setup(log)
-        if (log.steps or log.updates) and (rate := machine.matrix_rate(sys.executable)):
+        if (log.steps or log.updates) and (rate := arithmetic.matrix_rate(sys.executable)):
             self._spool.write(MatrixRate(rate))
         self._spool.write(Outcome(ended))
         recording = Recording(self._spool.log, [log])

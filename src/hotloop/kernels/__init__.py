@@ -5,6 +5,7 @@
 - `elementwise` and `tanh` are activations, pooling and dropout, with their derivatives.
 - `sums` adds up vectors in a fixed order.
 - `optimizer` clips gradients and takes a step of Adam, AdamW or RMSprop.
+- `peak` measures the most arithmetic that a core can do.
 - `randomness` draws random numbers, and `helper_thread` hands a job to a second core.
 - `intrinsics`, `prefetch` and `cycles` reach instructions that Numba does not offer.
 

@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from hotloop import machine
+from hotloop.launch import arithmetic
 from hotloop.launch.backup import watching_project
 from hotloop.launch.folders import launch_event, new_folder
 from hotloop.launch.job import Job
@@ -48,7 +48,7 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
                 elapsed = time.time() - started
                 watcher.show(Progress("second-run", elapsed, 0, lead.steps, lead.updates, 0, 0, False), "")
                 recording.second_run = _run_for_detail(job, folder / SECOND_RUN_FOLDER, elapsed)
-            if rate := machine.matrix_rate(job.python):
+            if rate := arithmetic.matrix_rate(job.python):
                 spool.write(MatrixRate(rate))
     for notice in (*supervisor.refusals, *watch.notices):
         spool.write(notice)

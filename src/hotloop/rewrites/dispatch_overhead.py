@@ -18,6 +18,7 @@ The edit itself keeps every result, because:
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hotloop.analysis.profile import Profile
 from hotloop.rewrites import lookup
@@ -34,8 +35,8 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     chosen = search.best()
     if not chosen:
         raise _costliest_obstacle(search, finding)
-    yield _proposal(search, chosen)
     updates = [candidate for candidate in chosen if candidate.learns]
+    yield replace(_proposal(search, chosen), is_partial=bool(finding.diagnosis.also) and not updates)
     if updates and len(updates) < len(chosen):
         yield _proposal(search, updates)
 

@@ -1,5 +1,6 @@
 """The fix swaps the deque for a small class that keeps an array for each field, on the device if the field is a tensor.
 It draws the same rows with the same random numbers. A field that the script does more with than stack comes as a tuple.
+A list stays as it is. There, `np.stack` of a field becomes `np.array`, which gives the same array in one native call.
 
 ## Fix safety
 
@@ -41,6 +42,9 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     deque = profile.value(statement, buffer)
     assert deque is not None
     row = deque.items[0]
+    if deque.type == "list":
+        yield _without_numpy_stack(program, Use(statement, buffer), row)
+        return
     (maker, call), *others = origins.origins_of(program, Place(statement, buffer))
     capacity = ring.deque_capacity(call)
     if others or capacity is None or not isinstance(call, ast.Call):
@@ -67,6 +71,23 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
         *_doubts_about_copying(program, appended, {field for field in stacked if row.items[field].shape is not None}),
     ]
     yield draft.safe_unless(doubts, "Keep the replay as one array for each field")
+
+
+def _without_numpy_stack(program: Program, buffer: Use, row: Value) -> Proposal:
+    """`np.stack` looks at each of its items in Python, and `np.array` does not."""
+    draft, call = Draft(program), buffer.passed_to
+    holds_arrays = call and len(row.items) == row.length and all(map(stacking.is_numpy, row.items))
+    fields = uses.follow(program, [Use(buffer.statement, call, (ITEM, ITEM))]).uses if call and holds_arrays else []
+    for use in fields:
+        if (given_to := use.passed_to) and not given_to.keywords:
+            is_mapped = syntax.is_call(given_to, "map") and len(given_to.args) == 2
+            function = given_to.args[0] if is_mapped else given_to.func
+            if use.statement.imported_name(function) == "numpy.stack" and (is_mapped or len(given_to.args) == 1):
+                draft.replace(use.statement, function, header.imported(draft, use.statement, "numpy.array"))
+    proposal = draft.safe_unless([], "Join each field with `np.array`, in place of `np.stack`")
+    if not proposal.edits:
+        raise lookup.declined(buffer.statement, "only a deque with a `maxlen` is turned into columns")
+    return proposal
 
 
 def _require_room(program: Program, capacity: Place, row: Value) -> None:

@@ -55,6 +55,7 @@ class Proposal:
     changes: str = ""  # for an unsafe one, exactly what changes; for a safe one, what becomes rarer
     doubt: Doubt | None = None  # the use that makes it unsafe, if it would otherwise be safe; `changes` quotes it
     must_run: tuple[Doubt, ...] = ()
+    is_partial: bool = False  # it leaves the main part of the cause, which other fixes may bring within reach
 
 
 class Declined(Exception):

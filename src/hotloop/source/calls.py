@@ -18,7 +18,15 @@ def callees(program: Program, statement: Statement, call: ast.Call) -> list[Scop
         file = program.file_of(module)
         is_users_object = program.file_of(module.rpartition(".")[0]) is not None
         return [scope for scope in scopes if (is_users_object if scope.owner else scope.file == file)]
-    return [scope for scope in scopes if scope.owner]
+    return [scope for scope in scopes if scope.owner and not _lacks_arguments(call, scope)]
+
+
+def _lacks_arguments(call: ast.Call, scope: Scope) -> bool:
+    """`space.sample()` cannot mean a method `sample(self, batch_size)`, unless a decorator supplies the rest."""
+    if scope.decorators:
+        return False
+    needed = [name for name in positional_parameters(scope, call) if default_of(scope, name) is None]
+    return any(argument_for(scope, call, name) is None for name in needed)
 
 
 def class_called(program: Program, statement: Statement, call: ast.Call) -> str | None:

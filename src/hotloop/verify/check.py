@@ -1,6 +1,7 @@
 """Decide whether a version of a script does what a trusted version does."""
 
 import ast
+import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,11 @@ class Checker:
             return self._check_once(script, is_argued, must_run, is_thorough=True)[0] if could_reach_more else first
         except TrialFailed as failure:
             return Check("unknown", f"the original {failure}")
+
+    def prepare(self) -> None:
+        """Record the trusted version's run now. If it fails, `check` will say so."""
+        with contextlib.suppress(TrialFailed):
+            self._reference(False, ())
 
     def objection_to_running(self, script: Script) -> str:
         """For a version that is meant to learn differently, say what goes wrong in it and not in the original."""

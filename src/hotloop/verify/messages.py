@@ -45,7 +45,7 @@ class ObservePlan(Plan, frozen=True, tag="observe"):
 
 
 class TimePlan(Plan, frozen=True, tag="time"):
-    """Run only when given a `Turn`."""
+    """Run up to the first cycle and answer `Timed`. From then on, run only when given a `Turn`."""
 
 
 class RacePlan(Plan, frozen=True, tag="race"):

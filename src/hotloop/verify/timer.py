@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_LOOKS = 2.0
 _LEAST_ROUNDS, _ENOUGH_ROUNDS = 5, 10
 _ENOUGH_SECONDS, _LONGEST_SECONDS, _LONGEST_WITH_FEW_ROUNDS = 6.0, 12.0, 40.0
 _LONGER_THAN_ANY = 3
-_MOST_RESTARTS = 8  # of scripts that are over in a moment, and so spend their time starting
+_MOST_RESTARTS = 6  # of scripts that are over in a moment, and so spend their time starting
 _PRECISE, _PRECISE_ENOUGH_IF_CLEAR = 1.04, 1.15
 
 
@@ -34,6 +34,12 @@ class Contestant(Protocol):
 
     @property
     def starts(self) -> int: ...
+
+    def start(self) -> None:
+        """Start its process if it has none. That runs up to its first cycle by itself, and then stands still."""
+
+    def wait_until_ready(self) -> None:
+        """Wait until it stands still."""
 
     def take_turn(self, is_behind: bool, gives_way: bool) -> Interval | None:
         """Return an interval of whole cycles, or None if it needs another turn to finish one."""
@@ -51,21 +57,27 @@ class TimedScript:
         self._script = script
         self._trial: Trial | None = None
         self._warm_up: list[Interval] = []
-        self._is_warm = False
+        self._is_ready = self._is_warm = False
+
+    def start(self) -> None:
+        if self._trial is None:
+            self._trial, self._warm_up = self._runner.start(self._script, TimePlan()), []
+            self._is_ready = self._is_warm = False
+            self.starts += 1
+
+    def wait_until_ready(self) -> None:
+        if not self._is_ready:
+            self._is_ready = True
+            self._warming_up(None, self._answer().ended)
 
     def take_turn(self, is_behind: bool, gives_way: bool) -> Interval | None:
         """The side that is behind takes longer turns, so that both stay at the same stage of training."""
-        if self._trial is None:
-            self._trial, self._warm_up, self._is_warm = self._runner.start(self._script, TimePlan()), [], False
-            self.starts += 1
+        self.start()
+        self.wait_until_ready()
+        assert self._trial
         seconds = _TURN_SECONDS * (_LONGER_WHEN_BEHIND if is_behind else 1) if self._is_warm else _WARM_UP_SECONDS
         self._trial.send(Turn(seconds, seconds + _OVERTIME_SECONDS if gives_way else None))
-        answer = self._trial.receive(Timed, 2 * self._script.job.wait)
-        if answer.ended:
-            self.close()
-        if answer.crash:
-            raise TrialFailed(str(answer.crash))
-        self.position = 0 if answer.ended else answer.position
+        answer = self._answer()
         interval = answer.interval if answer.interval and answer.interval.work else None
         return interval if self._is_warm else self._warming_up(interval, answer.ended)
 
@@ -73,6 +85,16 @@ class TimedScript:
         if self._trial:
             self._runner.discard(self._trial)
         self._trial, self.position = None, 0
+
+    def _answer(self) -> Timed:
+        assert self._trial
+        answer = self._trial.receive(Timed, 2 * self._script.job.wait)
+        if answer.ended:
+            self.close()
+        if answer.crash:
+            raise TrialFailed(str(answer.crash))
+        self.position = 0 if answer.ended else answer.position
+        return answer
 
     def _warming_up(self, interval: Interval | None, has_ended: bool) -> Interval | None:
         """Discard the first intervals, which pay for lazy set-up, unless they are all that there is."""
@@ -123,6 +145,10 @@ def _could_decide(timing: Timing, threshold: float, pairs: int, most_pairs: int)
 def _time_one_pair(
     before: Contestant, after: Contestant, same_updates: bool, threshold: float, least_seconds: float
 ) -> list[Round]:
+    for side in (before, after):
+        side.start()
+    for side in (before, after):
+        side.wait_until_ready()
     rounds: list[Round] = []
     starts = before.starts + after.starts
     next_look = max(least_seconds, _SECONDS_BETWEEN_LOOKS)

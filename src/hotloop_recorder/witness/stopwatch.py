@@ -19,7 +19,10 @@ _exit = os._exit
 
 
 class Stopwatch(Task):
-    """Answers each `turn` order with a timed interval of whole cycles, or with none if it needs another turn."""
+    """Answers each `turn` order with a timed interval of whole cycles, or with none if it needs another turn.
+
+    The script runs up to its first cycle unasked, and says so with an answer that has no interval.
+    """
 
     def __init__(self, recorder: Recorder, channel: Channel, plan: dict[str, Any]) -> None:
         super().__init__(recorder, channel, plan)
@@ -50,17 +53,16 @@ class Stopwatch(Task):
 
     def _take_turns(self) -> Generator[None, None, None]:
         """This is resumed after each step and each update."""
-        order = self._channel.receive()
         while not self.position:
             yield
         self._coverage.stop()
         while not self.at_cycle_start:
             yield
         while True:
-            yield from self._time(order["seconds"], order["pause_after"])
             interval, self._interval = self._interval, None
             self._channel.send("timed", position=self.position, interval=interval)
             order = self._channel.receive()
+            yield from self._time(order["seconds"], order["pause_after"])
 
     def _time(self, seconds: float, pause_after: float | None) -> Generator[None, None, None]:
         first = self._counts()

@@ -36,7 +36,34 @@ def choices(y):
     return (y > 0).expand(ROWS, COLUMNS)[:, 1:].sum(1, keepdim=True)
 
 
+def pictures(x):
+    return torch.stack([x, x * 0.5, -x, x + 1, x - 1, x * 2]).view(2, 3, ROWS, COLUMNS)
+
+
+def filters(y, *shape):
+    """Special values would meet the padding's zeros, which some of PyTorch's kernels skip."""
+    values = torch.where(y.abs() < 9, y, 1).expand(ROWS, COLUMNS).flatten()
+    return values[: math.prod(shape)].view(shape) / 8
+
+
+def convolved(size, **options):
+    def layer(x, y):
+        x = torch.where(x.abs() < 9, x, 1).expand(ROWS, COLUMNS)
+        return F.conv2d(pictures(x), filters(y, 4, 3, *size), filters(y, 4), **options).tanh()
+
+    return differentiated(layer)
+
+
+def pooled(*options, **more):
+    return differentiated(lambda x, y: F.max_pool2d(pictures(x.expand(ROWS, COLUMNS)), *options, **more))
+
+
 CASES = {
+    "convolution": convolved((3, 3)),
+    "strided convolution": convolved((2, 5), stride=(2, 3), padding=(1, 2)),
+    "dilated convolution": convolved((3, 2), dilation=2, padding=1),
+    "pooling": pooled(2),
+    "overlapping pooling": pooled((3, 2), (2, 1), dilation=(1, 2)),
     "arithmetic": lambda x, y: [x + y, x.sub(y, alpha=2), x * y, x / y, -x, 2 - x, x.abs(), x.reciprocal(), x.floor()],
     "roots": lambda x, y: [x.sqrt(), x.rsqrt(), x.sign(), x.sgn(), *(x**n for n in (0, 1, 2, 3, 0.5, -0.5, -1, -2))],
     "elementary": lambda x, y: [x.exp(), x.log(), x.tanh(), x.sigmoid(), x.log1p(), x.expm1()],

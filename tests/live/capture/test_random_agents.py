@@ -134,12 +134,17 @@ class Recurrent(nn.Module):
         lambda: nn.Sequential(
             nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(12, 2)
         ),
+        lambda: nn.Sequential(
+            nn.Conv2d(2, 20, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(), nn.Conv2d(20, 300, 2), nn.ReLU(),
+            nn.Flatten(), nn.Linear(1200, 2),
+        ),
+        lambda: nn.Sequential(nn.Conv2d(2, 4, 3, groups=2), nn.ReLU(), nn.Conv2d(4, 3, 1), nn.MaxPool2d(3, 2, 1)),
         lambda: Recurrent(nn.LSTM),
         lambda: Recurrent(nn.GRU),
     ],
-    ids=["convolution", "lstm", "gru"],
+    ids=["batch norm", "dropout and a long sum", "groups", "lstm", "gru"],
 )  # fmt: skip
-def test_layers_that_are_left_to_pytorch_train_as_they_do_plain(make):
+def test_layers_that_are_partly_left_to_pytorch_train_as_they_do_plain(make):
     def story(decorate):
         network = make()
         optimizer = optim.SGD(network.parameters(), lr=0.1)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from checking import fix_untimed
-from hotloop.fix import search
+from hotloop.fix import rounds
 from hotloop.rewrites.rewrite import Edit, Proposal
 from hotloop.rules import all_rules
 from live.verify.editing import SCRIPTS, replaced
@@ -24,7 +24,7 @@ def test_a_choice_with_the_title_of_one_that_failed_is_still_tried(tmp_path, mon
         return profile.program.text(statement.file, statement.line)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(search, "proposals_for", choices)
+    monkeypatch.setattr(rounds, "proposals_for", choices)
     pause = ("state = after", "state = after\n        time.sleep(0.002)"), ("import random", "import random, time")
     text = replaced((SCRIPTS / "corridor.py").read_text(), *pause, ("episode == 9_999_999", "table is None"))
     (tmp_path / "train.py").write_text(text)
@@ -34,14 +34,33 @@ def test_a_choice_with_the_title_of_one_that_failed_is_still_tried(tmp_path, mon
     assert second.evidence
 
 
+def test_a_wrong_fix_among_right_ones_is_found_and_only_the_right_ones_land(tmp_path, monkeypatch):
+    def choices(profile, finding):
+        edit = {"sleep-in-training": ("sleep", "pass"), "output-in-hot-loop": ("print", "random.random()")}
+        name, text = edit.get(finding.rule.name, ("", ""))
+        lines = [line for line in profile.program.statements if name in line.called_names and len(line.loops) == 2]
+        return [Proposal((Edit.replacing(line.file, line.node, text),), "safe", name) for line in lines]
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(rounds, "proposals_for", choices)
+    slow = "state = after\n        time.sleep(0.002)\n        print(*range(3000))"
+    text = replaced(
+        (SCRIPTS / "corridor.py").read_text(), ("state = after", slow), ("import random", "import random, time")
+    )
+    (tmp_path / "train.py").write_text(text)
+    result = fix_untimed(tmp_path / "train.py")
+    assert {fix.title: fix.check.verdict for fix in result.fixes} == {"sleep": "same", "print": "different"}
+    assert result.version.text(str(tmp_path / "train.py")) == text.replace("time.sleep(0.002)", "pass")
+
+
 @pytest.mark.parametrize("is_installed", [True, False])
 def test_capture_is_applied_where_it_is_installed_and_recommended_elsewhere(tmp_path, monkeypatch, is_installed):
     monkeypatch.chdir(tmp_path)
     if not is_installed:
-        monkeypatch.setattr(search, "can_capture", lambda _: False)
-    others = set(all_rules()) - {search.CAPTURE_RULE}
+        monkeypatch.setattr(rounds, "can_capture", lambda _: False)
+    others = set(all_rules()) - {rounds.CAPTURE_RULE}
     result = fix_untimed(ROOT / "tests/cases/pendulum-five-torques/train.py", ignored=others)
-    assert [fix.cause.rule for fix in result.applied] == [search.CAPTURE_RULE] * is_installed
+    assert [fix.cause.rule for fix in result.applied] == [rounds.CAPTURE_RULE] * is_installed
     assert any('pip install ".[capture]"' in left.why for left in result.left) != is_installed
 
 
@@ -50,4 +69,4 @@ def test_capture_is_tried_only_with_a_pytorch_that_it_supports(tmp_path, monkeyp
     (tmp_path / f"torch-{version}.dist-info").mkdir()
     (tmp_path / f"torch-{version}.dist-info" / "METADATA").write_text(f"Name: torch\nVersion: {version}\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert search.can_capture.__wrapped__(sys.executable) == is_supported
+    assert rounds.can_capture.__wrapped__(sys.executable) == is_supported

@@ -8,6 +8,7 @@ from live.verify.editing import subject
 def test_a_script_stands_still_between_turns_and_counts_every_step(tmp_path):
     with subject("corridor.py", tmp_path, has_optimizer=False) as found:
         trial = found.runner.start(Script(found.job), TimePlan())
+        assert trial.receive(Timed, 200) == Timed(position=1)
         answers = []
         for _ in range(3):
             trial.send(Turn(0.01))
@@ -18,6 +19,7 @@ def test_a_script_stands_still_between_turns_and_counts_every_step(tmp_path):
 def test_a_script_that_ends_gives_the_cycles_that_it_made(tmp_path):
     with subject("corridor.py", tmp_path, ("10_000_000", "3"), has_optimizer=False) as found:
         trial = found.runner.start(Script(found.job), TimePlan())
+        trial.receive(Timed, 200)
         trial.send(Turn(1000))
         answer = trial.receive(Timed, 200)
     assert answer.ended

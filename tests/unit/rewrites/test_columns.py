@@ -150,3 +150,19 @@ def test_other_uses_are_declined(lines, reason):
 def test_a_very_large_replay_is_declined():
     text = script_of([SAMPLE, "return list(map(np.array, zip(*batch)))"]).text.replace("maxlen=30", "maxlen=99_000_000")
     assert "far more memory" in Script("replay-of-tuples", text, node="self.rows").refusal()
+
+
+def test_a_list_keeps_its_rows_and_loses_np_stack():
+    text = script_of([SAMPLE, "return list(map(np.stack, zip(*batch)))"]).text.replace("deque(maxlen=30)", "[]")
+    script = Script("replay-of-tuples", text, node="self.rows")
+    fixed = script.fixed()
+    assert fixed.safety == "safe" and "np.stack" not in fixed.text
+    assert_same_batches(script, fixed.run())
+
+
+def test_a_librarys_method_of_the_same_name_is_not_taken_for_the_replays():
+    script = script_of([SAMPLE, "return list(map(np.stack, zip(*batch)))"])
+    text = script.text.replace("return list(map(np.stack, zip(*batch)))", "return batch")
+    text = text.replace("append(replay.batch(16))", "append(list(map(np.stack, zip(*replay.batch(16)))))")
+    text += "\ndef unused(loader):\n    return [loader.batch()]\n"
+    assert Script("replay-of-tuples", text, node="self.rows").fixed().safety == "safe"

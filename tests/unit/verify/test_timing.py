@@ -91,6 +91,8 @@ class Endless:
     def close(self):
         pass
 
+    start = wait_until_ready = close
+
 
 def test_an_episode_that_never_ends_is_not_waited_for():
     assert time_in_turns(Endless(0), Endless(1), threshold=None).rounds == 6

@@ -9,7 +9,7 @@ import torch
 
 from hotloop.capture.cpu.codegen.program import Location, Program, scratch_for
 from hotloop.capture.cpu.fusion import fuse
-from hotloop.capture.cpu.lowering import lower
+from hotloop.capture.cpu.layout import lower_with_channels_last
 from hotloop.capture.cpu.memory import ALIGNMENT, plan_memory
 from hotloop.capture.cpu.statements import FusedStep
 from hotloop.capture.interpreter import TapeMemory, place_in
@@ -29,7 +29,7 @@ class CpuPlan:
     """
 
     def __init__(self, tape: Tape, processor: Processor) -> None:
-        self.steps = fuse(remove_dead_steps(lower(tape.steps), tape.results), tape.results)
+        self.steps = fuse(remove_dead_steps(lower_with_channels_last(tape), tape.results), tape.results)
         views = [*(view for step in self.steps for view in (*step.reads, *step.writes)), *tape.results]
         returned = {view.buffer for step in self.operators for view in step.results if view is not None}
         temporaries = {view.buffer for view in views if view.buffer.storage is Storage.TEMPORARY}

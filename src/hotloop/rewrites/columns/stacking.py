@@ -86,7 +86,7 @@ def _stacking_at(program: Program, use: Use, field: Value) -> Stacking | None:
         return None
     if use.nesting:
         is_mapped = syntax.is_call(call, "map") and len(call.args) == 2 and len(use.nesting) == 1
-        function = use.statement.imported_name(call.args[0]) if is_mapped and _is_numpy(field) else ""
+        function = use.statement.imported_name(call.args[0]) if is_mapped and is_numpy(field) else ""
         if function == "numpy.stack":
             return Stacking(is_mapped=True)
         return Stacking() if function in _TAKES_ARRAY_ALIKE else None
@@ -98,12 +98,12 @@ def _stacking_at(program: Program, use: Use, field: Value) -> Stacking | None:
     return None if may_be_other_list and stacking != Stacking() else stacking
 
 
-def _is_numpy(field: Value) -> bool:
+def is_numpy(field: Value) -> bool:
     return field.type in ("array", "number") or field.name in ("numpy.bool", "numpy.bool_")
 
 
 def _for_arrays(name: str, call: ast.Call, field: Value) -> Stacking | None:
-    if not _is_numpy(field):
+    if not is_numpy(field):
         return None
     shape, has_options = field.shape or (), len(call.args) > 1 or bool(call.keywords)
     if name in _TAKES_ARRAY_ALIKE | _TYPED_TENSORS or (name == "torch.LongTensor" and field.name in _INTEGER_DTYPES):

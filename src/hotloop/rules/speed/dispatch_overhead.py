@@ -23,8 +23,7 @@ The estimate is the time of the tensor work, less its arithmetic at this machine
 operator and call. It counts only the time that the other findings leave.
 
 Not reported: a loop that still calls a network for each row, since `per-sample-forward` or `per-sample-update` comes
-first; the updates and the acting of a framework; a function that is captured already; time in convolutions, which
-capture leaves to PyTorch.
+first; the updates and the acting of a framework; a function that is captured already.
 """
 
 import math
@@ -38,11 +37,10 @@ from hotloop.rules.rule import Breadth, Diagnosis, all_but, rule, wasted
 from hotloop.source.program import Statement
 
 _TENSOR_PHASES = ("act", "forward", "backward", "optimizer", "gpu-wait")
-_SHARE_OF_MATRIX_RATE = 0.9  # what a replay's kernels reach
+_SHARE_IN_PRODUCTS, _SHARE_IN_CONVOLUTIONS = 0.8, 0.3  # of the matrix rate: what a replay's kernels reach
 _SECONDS_PER_ELEMENT = 0.15e-9  # of an operator's result
 _SECONDS_PER_OPERATOR = 0.15e-6
-_SECONDS_PER_CALL = 30e-6  # checking that the recording still holds, and copying the arguments and results
-_MOST_OVERHEAD_PER_OPERATOR = 15e-6  # any more is spent inside a kernel
+_SECONDS_PER_CALL = 15e-6  # checking that the recording still holds, and copying the arguments and results
 _MATRIX_PRODUCTS = {f"aten::{name}" for name in ("linear", "matmul", "mm", "addmm", "bmm", "baddbmm")}
 _LONG_PRODUCT_SECONDS = 100e-6  # a shorter one is slow for the cost of calling it
 _LARGE_SHARE = 0.3  # of the tensor work's time
@@ -72,7 +70,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     if not backward_passes and (profile.gpu.name or profile.share_of(slices) < _LARGE_ACTING_SHARE):
         return
     seconds = sum(part.seconds for part in slices)
-    needed = _replay_seconds(profile, operators, seconds)
+    needed = _replay_seconds(profile, operators)
     if needed is None or needed > (1 - _LEAST_OVERHEAD) * seconds:
         return
     line = backward_passes[0] if backward_passes else evidence.by_statement(profile, slices)[0][0]
@@ -91,7 +89,7 @@ def _own_backward_passes(profile: Profile) -> list[Statement]:
     return [line for line, _ in evidence.by_statement(profile, plain) if "backward" in line.called_names]
 
 
-def _replay_seconds(profile: Profile, operators: list[Operator], plain_seconds: float) -> float | None:
+def _replay_seconds(profile: Profile, operators: list[Operator]) -> float | None:
     """Estimate what the operators would take once captured, or return None if that cannot be told."""
     calls = (profile.span.total("step_calls") + profile.span.updates) * _SECONDS_PER_CALL
     if profile.gpu.name:
@@ -101,12 +99,13 @@ def _replay_seconds(profile: Profile, operators: list[Operator], plain_seconds: 
     if not rate or not operators:
         return None
     launched = [row for row in operators if "launch" in row.roles]
-    matrices = sum(row.flops for row in operators) / (rate.flops_per_core * _SHARE_OF_MATRIX_RATE)
+    matrices = sum(row.flops / _share_of_matrix_rate(row) for row in operators) / rate.flops_per_core
     others = sum(row.calls * (_SECONDS_PER_OPERATOR + math.prod(row.output) * _SECONDS_PER_ELEMENT) for row in launched)
-    if not any("convolution" in row.name for row in operators):
-        return matrices + others + calls
-    most_overhead = sum(row.calls for row in operators) * _MOST_OVERHEAD_PER_OPERATOR
-    return max(matrices + others + calls, plain_seconds - most_overhead)
+    return matrices + others + calls
+
+
+def _share_of_matrix_rate(operator: Operator) -> float:
+    return _SHARE_IN_CONVOLUTIONS if "convolution" in operator.name else _SHARE_IN_PRODUCTS
 
 
 def _cpu_evidence(profile: Profile, operators: list[Operator], seconds: float, needed: float) -> str:

@@ -1,4 +1,4 @@
-"""Each batch is put together from a deque of tuples, one field at a time.
+"""Each batch is put together from a deque or a list of tuples, one field at a time.
 
 Every update then visits each sampled tuple once for each field, in Python. Once the update itself is quick, that is the
 largest cost. With one array for each field, the same batch takes a single indexing per field.
@@ -12,7 +12,7 @@ rows = random.sample(range(size), 128)
 states, actions, rewards = all_states[rows], all_actions[rows], all_rewards[rows]
 ```
 
-Not reported: batches that take under a fifth of the time, and large states such as pictures, which cost the same to
+Not reported: batches that take under 15% of the time, and large states such as pictures, which cost the same to
 copy either way.
 """
 
@@ -30,14 +30,14 @@ from hotloop.source.program import Statement
 from hotloop.source.uses import ITEM, Use
 
 _PHASES = ("replay", "act", "other")  # where no optimizer is seen, as in a NumPy learner, this work may count as acting
-_SMALLEST_SHARE = 0.2
+_SMALLEST_SHARE = 0.15
 _AVOIDABLE_FRACTION = 0.5  # drawing the indexes and making the tensors remain
 _MOST_NUMBERS_IN_A_ROW = 1024
 
 
 @rule("replay-of-tuples", "time", "Keep each field in an array of its own, and take a batch by indexing those.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    """Report a deque of small tuples whose sampling and stacking take a large share of the time."""
+    """Report a replay of small tuples whose sampling and stacking take a large share of the time."""
     if any(tensor_from_list_of_arrays.find.find(profile)):
         return  # a tensor that is made one number at a time is the larger cause, and has a smaller fix
     for line in profile.program.statements:
@@ -64,6 +64,6 @@ def _samplings(line: Statement) -> Iterator[tuple[ast.expr, ast.expr]]:
 
 
 def _holds_small_tuples(value: Value | None) -> bool:
-    if value is None or value.type != "deque" or not value.items or value.items[0].type != "tuple":
+    if value is None or value.type not in ("deque", "list") or not value.items or value.items[0].type != "tuple":
         return False
     return sum(math.prod(field.shape or ()) for field in value.items[0].items) <= _MOST_NUMBERS_IN_A_ROW
