@@ -1,5 +1,7 @@
 """The tensors that a replay leaves in `.grad`. They are used again, unless something has kept or changed one."""
 
+from itertools import compress
+from operator import ne
 from sys import getrefcount
 
 import torch
@@ -8,6 +10,7 @@ from hotloop.capture.deferred import DeferredGradient, PendingWork
 from hotloop.capture.guard.facts import layout_check
 from hotloop.capture.tape import Tape, View
 
+_MARKS_OF_A_TENSOR = 5
 _data_pointer = torch.Tensor.data_ptr
 _tensor_use_count = torch.Tensor._use_count  # type: ignore[attr-defined]
 _storage_use_count = torch._C._storage_Use_Count
@@ -26,7 +29,8 @@ class GradientPool:
         """Take the parameters' gradients away, and return tensors for the tape to write the new ones in."""
         for parameter in self._parameters:
             parameter.grad = None
-        if self._marks() != self._marks_when_free or not self._layout_fits(*self._tensors):
+        marks = self._marks()
+        if not self._layout_fits(*self._tensors) or (marks != self._marks_when_free and not self._replace_kept(marks)):
             if self._work is not None:  # whoever kept a stand-in must get the values of its own call
                 self._work.finish()
             self._allocate()
@@ -38,6 +42,20 @@ class GradientPool:
             self._work.inputs = results[len(results) - len(self._put_off.results) :]
         for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
             parameter.grad = gradient
+
+    def _replace_kept(self, marks: list[int]) -> bool:
+        """Replace just the tensors that something holds, as the tape itself may. Return False if a stand-in is held."""
+        count = len(self._tensors)
+        changed = list(compress(range(len(marks)), map(ne, marks, self._marks_when_free)))
+        kept = {place % count for place in changed}
+        if changed[-1] >= _MARKS_OF_A_TENSOR * count or DeferredGradient in {type(self._gradients[at]) for at in kept}:
+            return False
+        for at in kept:
+            self._tensors[at] = self._gradients[at] = _empty_like(self._produced[at][1])
+            self._storages[at] = self._tensors[at].untyped_storage()
+            self._storage_handles[at] = self._storages[at]._cdata
+        self._marks_when_free = self._marks()
+        return True
 
     def _allocate(self) -> None:
         self._tensors = [_empty_like(view) for _, view in self._produced]

@@ -78,3 +78,29 @@ def test_nothing_is_computed_unless_somebody_looks_and_the_agent_is_still_freed(
     del agent, update
     gc.collect()
     assert weight() is None
+
+
+def test_an_old_gradient_that_the_tape_reads_does_not_force_the_deferred_work(monkeypatch):
+    """As in SAC, where the actor's loss adds to the temperature's gradient before that is cleared."""
+
+    def story(decorate):
+        agent, log_alpha = Ddpg(), torch.zeros((), requires_grad=True)
+        optimizer, actor_loss = torch.optim.SGD([log_alpha], lr=0.1), agent.actor_loss
+        agent.actor_loss = lambda states: actor_loss(states) * log_alpha.exp()
+
+        @decorate
+        def update(states):
+            agent.update(states)
+            optimizer.zero_grad()
+            (log_alpha.exp() * states.mean()).backward()
+            optimizer.step()
+
+        for _ in range(6):
+            update(batch())
+        with monkeypatch.context() as patch:
+            patch.setattr(PendingWork, "finish", None)
+            return [(update(batch()), log_alpha.grad)[1] for _ in range(3)], agent.actor.state_dict()
+
+    actual, expected, reports = run_twins(story)
+    assert_replayed(reports)
+    assert_same(actual, expected)

@@ -37,10 +37,11 @@ from hotloop.rules.rule import Breadth, Diagnosis, all_but, rule, wasted
 from hotloop.source.program import Statement
 
 _TENSOR_PHASES = ("act", "forward", "backward", "optimizer", "gpu-wait")
-_SHARE_IN_PRODUCTS, _SHARE_IN_CONVOLUTIONS = 0.8, 0.3  # of the matrix rate: what a replay's kernels reach
-_SECONDS_PER_ELEMENT = 0.15e-9  # of an operator's result
+_SHARE_IN_PRODUCTS, _SHARE_IN_CONVOLUTIONS = 0.9, 0.3  # of the matrix rate: what a replay's kernels reach
+_FLOPS_PER_ELEMENT = 15  # what an element of an operator's result costs, once the loops are fused
 _SECONDS_PER_OPERATOR = 0.15e-6
-_SECONDS_PER_CALL = 15e-6  # checking that the recording still holds, and copying the arguments and results
+_OPERATORS_PER_CALL = 6  # the cost of checking that the recording holds, and of converting the arguments and results
+_MOST_OVERHEAD_PER_OPERATOR = 8e-6  # any more is spent inside a kernel
 _MATRIX_PRODUCTS = {f"aten::{name}" for name in ("linear", "matmul", "mm", "addmm", "bmm", "baddbmm")}
 _LONG_PRODUCT_SECONDS = 100e-6  # a shorter one is slow for the cost of calling it
 _LARGE_SHARE = 0.3  # of the tensor work's time
@@ -70,7 +71,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     if not backward_passes and (profile.gpu.name or profile.share_of(slices) < _LARGE_ACTING_SHARE):
         return
     seconds = sum(part.seconds for part in slices)
-    needed = _replay_seconds(profile, operators)
+    needed = _replay_seconds(profile, operators, seconds)
     if needed is None or needed > (1 - _LEAST_OVERHEAD) * seconds:
         return
     line = backward_passes[0] if backward_passes else evidence.by_statement(profile, slices)[0][0]
@@ -89,9 +90,10 @@ def _own_backward_passes(profile: Profile) -> list[Statement]:
     return [line for line, _ in evidence.by_statement(profile, plain) if "backward" in line.called_names]
 
 
-def _replay_seconds(profile: Profile, operators: list[Operator]) -> float | None:
+def _replay_seconds(profile: Profile, operators: list[Operator], plain_seconds: float) -> float | None:
     """Estimate what the operators would take once captured, or return None if that cannot be told."""
-    calls = (profile.span.total("step_calls") + profile.span.updates) * _SECONDS_PER_CALL
+    per_operator = min(_MOST_OVERHEAD_PER_OPERATOR, plain_seconds / (sum(row.calls for row in operators) or 1))
+    calls = (_acting_calls(profile) + profile.span.updates) * _OPERATORS_PER_CALL * per_operator
     if profile.gpu.name:
         busy = profile.gpu.busy_share
         return None if busy is None else busy * profile.span.seconds + calls
@@ -100,8 +102,16 @@ def _replay_seconds(profile: Profile, operators: list[Operator]) -> float | None
         return None
     launched = [row for row in operators if "launch" in row.roles]
     matrices = sum(row.flops / _share_of_matrix_rate(row) for row in operators) / rate.flops_per_core
-    others = sum(row.calls * (_SECONDS_PER_OPERATOR + math.prod(row.output) * _SECONDS_PER_ELEMENT) for row in launched)
+    per_element = _FLOPS_PER_ELEMENT / rate.flops_per_core
+    others = sum(row.calls * (_SECONDS_PER_OPERATOR + math.prod(row.output) * per_element) for row in launched)
     return matrices + others + calls
+
+
+def _acting_calls(profile: Profile) -> float:
+    """A step that explores at random calls no network."""
+    steps = profile.span.total("step_calls")
+    acting = [call.calls for call in profile.detail.network_calls if profile.phase_of(call) == "act"]
+    return min(steps, sum(acting)) if acting else steps
 
 
 def _share_of_matrix_rate(operator: Operator) -> float:
