@@ -2,45 +2,87 @@
 
 Usage: python benchmarks/fix_meter.py [--python EXE] [--folder] [--keep FOLDER] --steps FIRST LAST SCRIPT
 
-A copy of the script is fixed. Both versions then run twice with plain `python` and one thread, in turn and from the
-same seeds, and each keeps its shorter time for the steps from FIRST to LAST. Choose them past the warm-up, and a whole
-number of rollouts apart. `--folder` copies the files beside the script too.
+A copy of the script is fixed. Both versions then run twice with plain `python` and one thread, from the same seeds.
+They take short turns, so that a drifting machine slows both alike, and are timed from step FIRST to step LAST. Choose
+those past the warm-up, and a whole number of rollouts apart. `--folder` copies the files beside the script too.
+A `--keep` folder that already holds a fixed copy is only timed again.
 """
 
 import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 METER = Path(__file__).resolve().parent / "twins" / "step_meter.py"
-ROUNDS = 2
+VERSIONS = ("before", "after")
+PAIRS, TURN_SECONDS = 2, 0.1
 
 os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", MPLBACKEND="Agg", OMP_NUM_THREADS="1")
 
 
-def seconds_of(script: Path, python: str, steps: list[int]) -> float:
+class Run:
+    """One version, which stands still between its turns."""
+
+    def __init__(self, script: Path, python: str, steps: list[int], folder: Path) -> None:
+        folder.mkdir()
+        self._printed, self._turns = folder / "printed.txt", []
+        with self._printed.open("w") as printed:
+            command = [python, "-B", METER, *map(str, steps), script]
+            self.process = subprocess.Popen(command, cwd=folder, stdout=printed)
+
+    def wait_at_the_start_line(self) -> None:
+        assert os.WIFSTOPPED(os.waitpid(self.process.pid, os.WUNTRACED)[1]), "it ended before the first timed step"
+
+    def take_turn(self, seconds: float) -> None:
+        start = time.monotonic()
+        self.process.send_signal(signal.SIGCONT)
+        time.sleep(seconds)
+        self.process.send_signal(signal.SIGSTOP)
+        self._turns.append((start, time.monotonic()))
+
+    def seconds(self) -> float:
+        assert self.process.returncode == 0, "it failed before the last timed step"
+        end = float(self._printed.read_text().split()[-1])
+        return sum(max(0.0, min(stop, end) - start) for start, stop in self._turns)
+
+
+def time_in_turns(scripts: list[Path], options: argparse.Namespace, expected_gain: float) -> list[float]:
+    """The faster version gets shorter turns, so that both reach the last step at about the same moment."""
     with tempfile.TemporaryDirectory() as outputs:
-        command = [python, "-B", METER, *map(str, steps), script]
-        return float(subprocess.check_output(command, cwd=outputs, text=True).split()[-1])
+        runs = [Run(script, options.python, options.steps, Path(outputs, script.parent.name)) for script in scripts]
+        for run in runs:
+            run.wait_at_the_start_line()
+        while any(run.process.poll() is None for run in runs):
+            for run, seconds in zip(runs, (TURN_SECONDS * expected_gain, TURN_SECONDS), strict=True):
+                if run.process.poll() is None:
+                    run.take_turn(seconds)
+        return [run.seconds() for run in runs]
+
+
+def fix_a_copy(options: argparse.Namespace, folder: Path) -> None:
+    for version in VERSIONS:
+        (folder / version).mkdir(parents=True)
+        if options.folder:
+            shutil.copytree(options.script.parent, folder / version, dirs_exist_ok=True)
+        shutil.copy(options.script, folder / version)
+    fix = ["fix", "--python", options.python, "--write", "--json", folder / "fix.json", options.script.name]
+    subprocess.run([sys.executable, "-m", "hotloop", *fix], cwd=folder / "after", stdout=sys.stderr, check=True)
 
 
 def main(options: argparse.Namespace, folder: Path) -> None:
     source = options.script
-    before, after = (folder / version / source.name for version in ("before", "after"))
-    for copy in (before, after):
-        copy.parent.mkdir(parents=True)
-        if options.folder:
-            shutil.copytree(source.parent, copy.parent, dirs_exist_ok=True)
-        shutil.copy(source, copy)
-    fix = ["fix", "--python", options.python, "--write", "--json", folder / "fix.json", source.name]
-    subprocess.run([sys.executable, "-m", "hotloop", *fix], cwd=after.parent, stdout=sys.stderr, check=True)
+    if not (folder / "fix.json").exists():
+        fix_a_copy(options, folder)
     report = json.loads((folder / "fix.json").read_text())
-    rounds = [[seconds_of(script, options.python, options.steps) for script in (before, after)] for _ in range(ROUNDS)]
-    old, new = ((options.steps[1] - options.steps[0]) / min(times) for times in zip(*rounds, strict=True))
+    scripts = [folder / version / source.name for version in VERSIONS]
+    pairs = [time_in_turns(scripts, options, report["speedup"]) for _ in range(PAIRS)]
+    old, new = (PAIRS * (options.steps[1] - options.steps[0]) / sum(times) for times in zip(*pairs, strict=True))
     cells = [
         source.parent.name if options.folder else source.stem,
         ", ".join(fix["rule"] for fix in report["fixes"] if fix["applied"]) or "none",

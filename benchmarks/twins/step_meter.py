@@ -1,7 +1,8 @@
-"""Run a script from fixed seeds, and print the seconds between two of its environment's steps. It imports no hotloop.
+"""Run a script from fixed seeds, from one of its environment's steps to another. It imports no hotloop.
 
 Usage: python step_meter.py FIRST LAST SCRIPT
 
+At step FIRST the process stops itself, until it is sent SIGCONT. At step LAST it prints `time.monotonic()` and ends.
 The environment is the first object whose `step` is called and that also has a `reset`.
 """
 
@@ -9,6 +10,7 @@ import itertools
 import os
 import random
 import runpy
+import signal
 import sys
 import time
 
@@ -20,15 +22,14 @@ FIRST, LAST, SCRIPT = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 
 
 def time_steps_of(environment_class: type) -> None:
-    step, numbers, start = environment_class.step, itertools.count(1), 0.0
+    step, numbers = environment_class.step, itertools.count(1)
 
     def timed_step(*args, **kwargs):
-        nonlocal start
         number = next(numbers)
         if number == FIRST:
-            start = time.perf_counter()
+            signal.raise_signal(signal.SIGSTOP)
         elif number == LAST:
-            print(f"\n{time.perf_counter() - start}", flush=True)
+            print(f"\n{time.monotonic()}", flush=True)
             os._exit(0)
         return step(*args, **kwargs)
 
