@@ -28,6 +28,8 @@ def unreached(edits: Edits, is_argued: bool) -> list[EditedLine]:
                 continue
             if is_argued and not side.is_new and _was_outlined(edits, statement):
                 continue
+            if is_argued and side.is_new and _takes_optional_result(side, statement):
+                continue
             if side.ran(statement):
                 found += [side.line_for(statement, why) for why in _one_sided(side, other, statement)]
             elif not (is_argued and side.is_new and _ran_elsewhere(edits, statement)):
@@ -62,6 +64,16 @@ def _was_outlined(edits: Edits, statement: Statement) -> bool:
         return text_of(own), parent and (text_of(parent), own.block is getattr(parent.node, "body", None))
 
     return any(own.scope in edits.new.own_scopes and identity(own) == identity(statement) for own in edits.new.edited)
+
+
+def _takes_optional_result(side: Listing, statement: Statement) -> bool:
+    """Recognise `if result is not None:`, where a new function gives None for a variable that it did not assign."""
+    match statement.node:
+        case ast.If(test=ast.Compare(ast.Name(name), [ast.IsNot()], [ast.Constant(None)]), orelse=[]):
+            helpers = {scope.name for scope in side.own_scopes}
+            setters = [own for own in statement.scope.statements if name in own.assigns]
+            return bool(setters) and all(helpers.intersection(own.called_names) for own in setters)
+    return False
 
 
 def _one_sided(side: Listing, other: Listing, statement: Statement) -> Iterator[str]:

@@ -62,6 +62,8 @@ CASES = {
     "convolution": convolved((3, 3)),
     "strided convolution": convolved((2, 5), stride=(2, 3), padding=(1, 2)),
     "dilated convolution": convolved((3, 2), dilation=2, padding=1),
+    "index_add": lambda x, y: x[0].index_add(0, choices(y)[:, 0], x[:, 1], alpha=0.5),
+    "ceil": lambda x, y: x.ceil(),
     "pooling": pooled(2),
     "overlapping pooling": pooled((3, 2), (2, 1), dilation=(1, 2)),
     "arithmetic": lambda x, y: [x + y, x.sub(y, alpha=2), x * y, x / y, -x, 2 - x, x.abs(), x.reciprocal(), x.floor()],

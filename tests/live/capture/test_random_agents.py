@@ -21,6 +21,7 @@ OPTIMIZERS = [
     partial(optim.AdamW, eps=1e-3, maximize=True),
     partial(optim.RMSprop, eps=1e-2),
     partial(optim.RMSprop, eps=1e-2, centered=True, momentum=0.9, weight_decay=0.01),
+    partial(optim.RAdam, eps=1e-3, betas=(0.9, 0.8), weight_decay=0.01),
     optim.SGD,
     partial(optim.SGD, momentum=0.9, nesterov=True, weight_decay=0.01),
     partial(optim.SGD, momentum=0.5, dampening=0.2),
@@ -158,6 +159,28 @@ def test_layers_that_are_partly_left_to_pytorch_train_as_they_do_plain(make):
             return loss.item()
 
         return [update(torch.randn(4, 2, 6, 6)) for _ in range(6)], network.state_dict()
+
+    actual, expected, reports = run_twins(story)
+    assert_replayed(reports)
+    assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("decoupled", [False, True])
+def test_radam_is_replayed_on_both_sides_of_its_switch_to_adaptive_steps(decoupled):
+    def story(decorate):
+        network = nn.Linear(3, 2)
+        options = {"betas": (0.9, 0.72), "weight_decay": 0.1, "decoupled_weight_decay": decoupled}
+        optimizer = optim.RAdam(network.parameters(), lr=0.1, **options)
+
+        @decorate
+        def update(states):
+            optimizer.zero_grad()
+            network(states).square().mean().backward()
+            optimizer.step()
+
+        for _ in range(20):
+            update(torch.randn(4, 3))
+        return network.state_dict()
 
     actual, expected, reports = run_twins(story)
     assert_replayed(reports)

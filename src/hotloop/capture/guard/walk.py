@@ -22,7 +22,7 @@ from hotloop.capture.guard.names import names_used
 from hotloop.capture.guard.trace import LineTrace, is_trusted
 from hotloop.capture.refusal import MOVE_IT_OUT, PASS_IT_IN, CaptureRefused, SourceLine
 
-NATIVE_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop, torch.optim.SGD)
+NATIVE_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW, torch.optim.RAdam, torch.optim.RMSprop, torch.optim.SGD)
 _MAX_ITEMS = 1024  # in a container or an array: checking more on each call would cost more than capture saves
 _VALUES = (int, float, complex, str, bytes, range, torch.Size, torch.device, np.number, np.bool_)
 _IMMUTABLE = (

@@ -19,6 +19,7 @@ from hotloop.capture.record.operators import OperatorRecorder
 from hotloop.capture.refusal import MOVE_IT_OUT, CaptureRefused
 
 Tensors = list[torch.Tensor]
+_SHORTEST_TRUSTED_AVERAGE = 5.0  # in steps
 _HOOK_ID = -1  # a hook that is registered properly takes the next id, and guards would take that for a new hook
 
 
@@ -51,27 +52,57 @@ class ParameterGroup:
         torch._foreach_sub_(self.parameters, torch._foreach_mul(directions, self.like_parameters(self.rate)))
 
 
-def _adam(group: ParameterGroup, *, decouples_decay: bool) -> None:
+def _count_step(group: ParameterGroup) -> torch.Tensor:
+    """Return the number of this step, for each parameter."""
+    torch._foreach_add_(group.state("step"), 1)
+    return torch.stack(group.state("step")).double()
+
+
+def _update_moments(group: ParameterGroup, decouples_decay: bool) -> tuple[Tensors, Tensors]:
     options = group.options
     beta1, beta2 = options["betas"]
-    steps, means, squares = group.state("step"), group.state("exp_avg"), group.state("exp_avg_sq")
-    torch._foreach_add_(steps, 1)
-    counts = torch.stack(steps).double()
-    step_sizes = group.like_parameters(group.rate / (1 - beta1**counts)).unbind()
-    corrections = group.like_parameters((1 - beta2**counts).rsqrt()).unbind()
-
+    means, squares = group.state("exp_avg"), group.state("exp_avg_sq")
     gradients = group.gradients(with_decay=not decouples_decay)
     if decouples_decay and options["weight_decay"]:
         torch._foreach_mul_(group.parameters, group.like_parameters(1 - group.rate * options["weight_decay"]))
     torch._foreach_lerp_(means, gradients, 1 - beta1)
     torch._foreach_mul_(squares, beta2)
     torch._foreach_addcmul_(squares, gradients, gradients, 1 - beta2)
+    return means, squares
+
+
+def _adam(group: ParameterGroup, *, decouples_decay: bool) -> None:
+    options, counts = group.options, _count_step(group)
+    beta1, beta2 = options["betas"]
+    step_sizes = group.like_parameters(group.rate / (1 - beta1**counts)).unbind()
+    corrections = group.like_parameters((1 - beta2**counts).rsqrt()).unbind()
+    means, squares = _update_moments(group, decouples_decay)
     if options["amsgrad"]:
         torch._foreach_maximum_(group.state("max_exp_avg_sq"), squares)
         squares = group.state("max_exp_avg_sq")
     denominators = torch._foreach_sqrt(squares)
     torch._foreach_mul_(denominators, corrections)
     torch._foreach_add_(denominators, options["eps"])
+    torch._foreach_addcdiv_(group.parameters, torch._foreach_mul(means, step_sizes), denominators, -1)
+
+
+def _radam(group: ParameterGroup) -> None:
+    """Until the variance can be trusted, the step is one of plain momentum (Liu et al., 2020)."""
+    options, counts = group.options, _count_step(group)
+    beta1, beta2 = options["betas"]
+    longest, decayed = 2 / (1 - beta2) - 1, beta2**counts
+    length = longest - 2 * counts * decayed / (1 - decayed)
+    rectifier = ((length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)).sqrt()
+    is_adaptive = length > _SHORTEST_TRUSTED_AVERAGE
+    factors = torch.where(is_adaptive, rectifier * (1 - decayed).sqrt(), 1.0)
+    step_sizes = group.like_parameters(group.rate / (1 - beta1**counts) * factors).unbind()
+    adaptive, plain = (group.like_parameters(flags).unbind() for flags in (is_adaptive, ~is_adaptive))
+
+    means, squares = _update_moments(group, options["decoupled_weight_decay"])
+    denominators = torch._foreach_sqrt(squares)
+    torch._foreach_add_(denominators, options["eps"])
+    torch._foreach_mul_(denominators, adaptive)
+    torch._foreach_add_(denominators, plain)
     torch._foreach_addcdiv_(group.parameters, torch._foreach_mul(means, step_sizes), denominators, -1)
 
 
@@ -148,6 +179,8 @@ def _record_step(optimizer: torch.optim.Optimizer, inputs: InputRecorder) -> Non
             _sgd(group)
         elif isinstance(optimizer, torch.optim.RMSprop):
             _rmsprop(group)
+        elif isinstance(optimizer, torch.optim.RAdam):
+            _radam(group)
         else:
             is_adamw = isinstance(optimizer, torch.optim.AdamW)
             _adam(group, decouples_decay=options.get("decoupled_weight_decay", is_adamw))
@@ -162,7 +195,7 @@ def recording_optimizers(operators: OperatorRecorder, inputs: InputRecorder, ste
             return
         inputs.staged.conditions.is_recording = False  # the real step's arithmetic on the rate decides nothing
         if type(optimizer) not in NATIVE_OPTIMIZERS:
-            operators.refuse(f"it steps {type(optimizer).__name__}", "Use Adam, AdamW, RMSprop or SGD.")
+            operators.refuse(f"it steps {type(optimizer).__name__}", "Use Adam, AdamW, RAdam, RMSprop or SGD.")
         elif any(map(callable, (*args[1:], *kwargs.values()))):
             operators.refuse("it gives the optimizer a closure", "Call the closure before `step()`.")
         elif operators.refusal is None and not operators.is_paused:

@@ -8,6 +8,7 @@ from hotloop.rewrites import lookup
 from hotloop.rewrites.outliner import motion
 from hotloop.rewrites.outliner.kinds import TENSOR_READS, TENSOR_SIZES, Kinds, ValueKind, is_reference, operands_of
 from hotloop.rewrites.rewrite import Declined
+from hotloop.rules.speed.dispatch_overhead import CAPTURED_OPTIMIZERS
 from hotloop.source import flow, names, origins, syntax
 from hotloop.source.program import Place, Scope, Statement
 
@@ -21,7 +22,6 @@ _NOT_TENSOR_WORK = ("torch.save", "torch.load", "torch.manual_seed", "torch.cuda
 _SHAPED_BY_VALUES = {"nonzero", "masked_select", "unique", "argwhere", "equal", "allclose", "register_hook"}
 _NETWORK_METHODS = {"parameters", "named_parameters", "buffers", "zero_grad", "requires_grad_", "forward"}
 _ARRAY_VIEWS = {"reshape", "flatten", "ravel", "squeeze", "transpose"}
-_OPTIMIZERS = ("Adam", "AdamW", "RMSprop", "SGD")
 _LARGE_ARGUMENT = 50_000  # numbers; copying more than this into every call costs more than indexing it outside
 _MOST_PASSES, _MOST_UPDATES = 512, 4  # of a loop, since each pass is recorded and compiled anew
 
@@ -254,7 +254,9 @@ class CaptureCheck:
             return "" if name in _ARRAY_VIEWS else "this computes with NumPy"
         seen = kinds.seen(statement, receiver) if receiver and is_reference(receiver) else None
         if seen and seen.name.startswith("torch.optim."):
-            is_known = syntax.last_name(seen.name) in _OPTIMIZERS and name in ("step", "zero_grad") and not call.args
+            is_known = (
+                syntax.last_name(seen.name) in CAPTURED_OPTIMIZERS and name in ("step", "zero_grad") and not call.args
+            )
             return "" if is_known else refusal
         scopes = origins.callees(kinds.program, statement, call)
         if seen:  # a policy and a replay may both have a `sample`

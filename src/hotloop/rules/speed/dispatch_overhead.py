@@ -23,7 +23,8 @@ The estimate is the time of the tensor work, less its arithmetic at this machine
 operator and call. It counts only the time that the other findings leave.
 
 Not reported: a loop that still calls a network for each row, since `per-sample-forward` or `per-sample-update` comes
-first; the updates and the acting of a framework; a function that is captured already.
+first; the updates and the acting of a framework; a function that is captured already; the updates of an
+optimizer that capture does not know.
 """
 
 import math
@@ -31,10 +32,12 @@ from collections.abc import Iterator
 
 from hotloop import text
 from hotloop.analysis.profile import Profile
-from hotloop.recording.events import MatrixRate, Operator
+from hotloop.recording.events import MatrixRate, Operator, OptimizerBuilt
 from hotloop.rules import evidence, loops
 from hotloop.rules.rule import Breadth, Diagnosis, all_but, rule, wasted
 from hotloop.source.program import Statement
+
+CAPTURED_OPTIMIZERS = ("Adam", "AdamW", "RAdam", "RMSprop", "SGD")
 
 _TENSOR_PHASES = ("act", "forward", "backward", "optimizer", "gpu-wait")
 _SHARE_IN_PRODUCTS, _SHARE_IN_CONVOLUTIONS = 0.9, 0.3  # of the matrix rate: what a replay's kernels reach
@@ -54,7 +57,9 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     """Count the tensor work that the user's own code does. Where a framework makes the update, that is the acting."""
     if loops.sample_loops(profile):
         return
-    backward_passes = _own_backward_passes(profile)
+    optimizers = {built.name for built in profile.log.all(OptimizerBuilt)}
+    can_step = not optimizers or not optimizers.isdisjoint(CAPTURED_OPTIMIZERS)
+    backward_passes = _own_backward_passes(profile) if can_step else []
     phases = _TENSOR_PHASES if backward_passes else ("act",)
     operators = [
         row

@@ -11,6 +11,8 @@ from hotloop.capture.cpu.lowering.reductions import argmax
 from hotloop.capture.cpu.lowering.rules import Lowering, axis_of, positions, rule
 from hotloop.capture.tape import Operator, View
 
+_MOST_COMPARISONS = 1 << 15
+
 
 @rule("cat")
 def _cat(out: Lowering, parts: list[View], dim: int = 0) -> None:
@@ -116,6 +118,19 @@ def _scatter_add(out: Lowering, base: View, dim: int, index: View, source: View)
     out.finish(
         where(_chosen_places(out, base, dim, index), Load(base) + _scattered(source, index, base.dtype), Load(base))
     )
+
+
+@rule("index_add")
+def _index_add(out: Lowering, base: View, dim: int, index: View, source: View, *, alpha: float = 1) -> None:
+    """Compare every index with every place, which is quick for short vectors such as C51's atoms."""
+    shape = (*index.shape, *base.shape)
+    is_short = len(base.shape) == len(index.shape) == 1 and math.prod(shape) <= _MOST_COMPARISONS
+    if not (is_short and base.dtype.is_floating_point):
+        raise NotNative
+    places = out.store(_checked(out, index, base, 0, IndexError).to(torch.int32), index.shape)
+    is_chosen = positions(shape, 1).to(torch.int32).compare("eq", Load(places.with_axis(1)))
+    sums = out.reduce("sum", where(is_chosen, Load(source.with_axis(1)), 0), shape, [0]).at(0, 0)
+    out.finish(Load(base) + Load(sums) * alpha)
 
 
 @rule("multinomial")

@@ -203,6 +203,11 @@ def _floor(x: Expression) -> Expression:
     return x.apply("floor")
 
 
+@pointwise("ceil")
+def _ceil(x: Expression) -> Expression:
+    return -(-x).apply("floor")
+
+
 @pointwise("remainder", dtypes=(torch.int64,))
 def _remainder(x: Expression, divisor: Operand) -> Expression:
     """Only the case by which a discrete distribution checks that a sample is a whole number is native."""
