@@ -23,6 +23,7 @@ class GradientPool:
         self._produced, self._put_off = produced, put_off
         self._parameters = [parameter for parameter, _ in produced]
         self._work: PendingWork | None = None
+        self._marks_when_free: list[int] = []
         self._allocate()
 
     def take(self) -> list[torch.Tensor]:

@@ -47,6 +47,16 @@ def test_a_rewrite_may_pass_a_condition_that_is_always_true_as_a_flag(tmp_path):
         assert script.check(call, helper, is_argued=True).verdict == "same"
 
 
+def test_a_rewrite_may_guard_a_result_that_its_helper_always_gives(corridor):
+    helper = ("env = Corridor()", "def arrive(after):\n    return after\nenv = Corridor()")
+    call = (
+        "state = after",
+        "new_state = arrive(after)\n        if new_state is not None:\n            state = new_state",
+    )
+    assert corridor.check(call, helper, is_argued=True).verdict == "same"
+    assert corridor.check(call, helper).verdict == "unknown"
+
+
 def test_a_whole_life_is_compared_though_the_script_prints_its_speed(diary):
     check = diary.check(("table *= 0.99", "table = table * 0.99"), (CLOSING, 'np.save("table.npy", table.copy())'))
     assert check.verdict == "same", check.reason
