@@ -68,7 +68,8 @@ def test_slow_cnn_layout():
     def findings_if(gain):
         for trial in trials:
             trial.after = trial.before / gain
-        return [found for found in findings_of(Profile(recording)).major if found.rule.name == "slow-cnn-layout"]
+        findings = findings_of(Profile(recording), ignored=["dispatch-overhead"])  # which would be mended first
+        return [found for found in findings.major if found.rule.name == "slow-cnn-layout"]
 
     (finding,) = findings_if(gain=1.3)
     assert "nn.Conv2d(3" in script.read_text().splitlines()[finding.focus_line - 1]

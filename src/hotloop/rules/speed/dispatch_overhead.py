@@ -107,6 +107,8 @@ def _replay_seconds(profile: Profile, operators: list[Operator], plain_seconds: 
         return None
     launched = [row for row in operators if "launch" in row.roles]
     matrices = sum(row.flops / _share_of_matrix_rate(row) for row in operators) / rate.flops_per_core
+    if any(row.flops and row.dtype not in ("", "float32") for row in operators):  # those products stay with PyTorch
+        matrices = sum(row.seconds for row in operators if row.flops)
     per_element = _FLOPS_PER_ELEMENT / rate.flops_per_core
     others = sum(row.calls * (_SECONDS_PER_OPERATOR + math.prod(row.output) * per_element) for row in launched)
     return matrices + others + calls
