@@ -49,7 +49,7 @@ class CallArguments:
                 parts.append(kind)
             elif kind is np.ndarray and value.dtype.kind in _NUMERIC_KINDS:
                 self.arrays.append(value)
-                parts.append((kind, value.shape, value.dtype))
+                parts.append((kind, value.shape, value.dtype, value.flags.c_contiguous))
             elif kind in FLOATS:
                 self.numbers.append(float(value))
                 parts.append(kind)

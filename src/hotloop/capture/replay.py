@@ -41,7 +41,7 @@ class Replay:
         if recording.versioned:
             _increment_version(recording.versioned)
         run_tape = self._run_with_gradients if self._has_gradients else self._replayer.run
-        return recording.build_result(run_tape(arguments.tensors), numbers)
+        return recording.build_result(run_tape(arguments.tensors), arguments)
 
     def _run_with_gradients(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         used: list[Any] = [parameter.grad for parameter in self._using]

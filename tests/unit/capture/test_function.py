@@ -261,7 +261,7 @@ ADAGRAD = torch.optim.Adagrad(NET.parameters())
 REFUSED = {
     "gradients can still flow": lambda x: NET(x),
     "changes an argument in place": lambda x: x.mul_(2).sum(),
-    "returns memory that it did not make": lambda x: x[0],
+    "returns memory that it did not make": lambda x: NET.weight.detach(),
     "catches errors": with_handler,
     "steps Adagrad": lambda x: ADAGRAD.step(),
     "returns an object of the class `Normal`": lambda x: distributions.Normal(x, 1),
@@ -281,6 +281,21 @@ def test_a_refusal_says_why(reason):
         for _ in range(5):
             function(batch())
     assert function.report().replays == 0
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.numpy, torch.Tensor.clone])
+def test_a_returned_view_of_an_argument_lies_in_that_calls_argument(convert):
+    @always
+    def act(state):
+        state = torch.as_tensor(state)
+        return state[1:], state.sum()
+
+    states = [convert(batch()) for _ in range(8)]
+    kept = [act(state)[0] for state in states]
+    assert act.report().replays >= 4
+    for state, view in zip(states, kept, strict=True):
+        state += 1
+        assert torch.equal(view, torch.as_tensor(state)[1:])
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,10 @@ from hotloop.capture.record.methods import MethodRecorder
 from hotloop.capture.record.numbers import MovingNumber, apply
 from hotloop.capture.record.operators import OperatorRecorder
 from hotloop.capture.record.optimizers import recording_optimizers, watching_rates
-from hotloop.capture.record.returns import ResultBuilder, ReturnRecorder
+from hotloop.capture.record.returns import ArgumentReader, ResultBuilder, ReturnRecorder
 from hotloop.capture.record.source import refuse_error_handlers
 from hotloop.capture.refusal import MOVE_IT_OUT, CaptureRefused
-from hotloop.capture.tape import Storage, Tape, replace_nested
+from hotloop.capture.tape import Buffer, Storage, Tape, replace_nested
 
 
 @dataclass
@@ -69,8 +69,9 @@ class CallRecorder:
         self._operators.read_only.update(view.buffer for view in self._argument_views)
         self._inputs = InputRecorder(self._operators, self.trace)
         self._gradients = GradientRecorder(self._operators, guard.tensors)
-        self._returns = ReturnRecorder(self._operators, self._inputs, self._gradients, self.trace, code)
         self._stand_ins = [self._inputs.array_argument(array) for array in arguments.arrays]
+        readers = self._argument_readers()
+        self._returns = ReturnRecorder(self._operators, self._inputs, self._gradients, self.trace, code, readers)
         self._originals: dict[int, Any] = {}
         self._optimizers: list[torch.optim.Optimizer] = []
         self._build_result: ResultBuilder | None = None
@@ -115,6 +116,15 @@ class CallRecorder:
             self._gradients.backward_passes, written,
         )  # fmt: skip
 
+    def _argument_readers(self) -> dict[Buffer, ArgumentReader]:
+        """An array that is not contiguous has none, since the tape reads a copy of it in another layout."""
+        readers = {view.buffer: _tensor_reader(index) for index, view in enumerate(self._argument_views)}
+        for index, stand_in in enumerate(self._stand_ins):
+            view = self._inputs.view_of_array(unwatched(stand_in))
+            if view is not None and self._arguments.arrays[index].flags.c_contiguous:
+                readers[view.buffer] = _array_reader(index)
+        return readers
+
     @contextmanager
     def _standing_in(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
         """Yield the arguments with watched floats and arrays in them, and put the caller's own back afterwards."""
@@ -148,9 +158,19 @@ class CallRecorder:
     def _original_of(self, leaf: Any) -> Any:
         if id(leaf) in self._originals:
             return self._originals[id(leaf)]
+        if id(leaf) in self._returns.views_of_arguments:  # it may lie in a stand-in, which each replay overwrites
+            return self._returns.views_of_arguments[id(leaf)](self._arguments)
         if isinstance(leaf, MovingNumber):
             return leaf.value
         return np.array(unwatched(leaf)) if isinstance(leaf, WatchedArray) else leaf
+
+
+def _tensor_reader(index: int) -> ArgumentReader:
+    return lambda arguments: arguments.tensors[index]
+
+
+def _array_reader(index: int) -> ArgumentReader:
+    return lambda arguments: torch.from_numpy(arguments.arrays[index])
 
 
 def _identities(value: Any) -> list[Any]:

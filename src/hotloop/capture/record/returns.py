@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hotloop.capture.arguments import CONSTANTS, FLOATS, children_of
+from hotloop.capture.arguments import CONSTANTS, FLOATS, CallArguments, children_of
 from hotloop.capture.guard.trace import LineTrace
 from hotloop.capture.record.arrays import WatchedArray, unwatched
 from hotloop.capture.record.gradients import GradientRecorder
@@ -18,10 +18,12 @@ from hotloop.capture.record.numbers import MovingNumber
 from hotloop.capture.record.operators import READS_A_VALUE, RETURN_THE_TENSOR, OperatorRecorder
 from hotloop.capture.record.source import returned_expression
 from hotloop.capture.refusal import CaptureRefused
-from hotloop.capture.tape import Storage, View
+from hotloop.capture.tape import Buffer, Storage, View
 
-ResultBuilder = Callable[[Sequence[torch.Tensor], Sequence[float]], Any]
-"""Builds a return value from the tape's results and the call's float arguments. It shares no memory with the former."""
+ResultBuilder = Callable[[Sequence[torch.Tensor], CallArguments], Any]
+"""Builds a return value from the tape's results and the call's arguments. It shares no memory with the former."""
+
+ArgumentReader = Callable[[CallArguments], torch.Tensor]
 
 
 class ReturnRecorder:
@@ -37,8 +39,12 @@ class ReturnRecorder:
         gradients: GradientRecorder,
         trace: LineTrace,
         code: CodeType,
+        argument_readers: dict[Buffer, ArgumentReader],
     ) -> None:
         self.results: list[View] = []
+        self.views_of_arguments: dict[int, ArgumentReader] = {}
+        """By the id of each returned tensor that lies in an argument, how to take the same view of another call's."""
+        self._argument_readers = argument_readers
         self._code = code
         self._operators, self._inputs, self._gradients, self._trace = operators, inputs, gradients, trace
         self._reads: list[tuple[str, View, Any]] = []
@@ -65,9 +71,9 @@ class ReturnRecorder:
         if isinstance(value, WatchedArray):
             return self._describe_array(unwatched(value))
         if isinstance(value, MovingNumber):
-            return lambda results, numbers: value.formula(numbers)
+            return lambda results, arguments: value.formula(arguments.numbers)
         if type(value) in CONSTANTS or type(value) in FLOATS or isinstance(value, torch.Size):
-            return lambda results, numbers: value
+            return lambda results, arguments: value
         return self._describe_container(value, expression)
 
     def _describe_read(self, returned: Any) -> ResultBuilder:
@@ -77,21 +83,25 @@ class ReturnRecorder:
         if convert not in (float, int, bool, list) or repr(convert(value)) != repr(returned):
             raise CaptureRefused(READS_A_VALUE, RETURN_THE_TENSOR)
         read, index = getattr(torch.Tensor, method), self._add(view)
-        return lambda results, numbers: convert(read(results[index]))
+        return lambda results, arguments: convert(read(results[index]))
 
     def _describe_tensor(self, tensor: torch.Tensor) -> ResultBuilder:
         if self._gradients.can_backpropagate(tensor):
             way_out = "Detach it or use `torch.no_grad()`, or call `backward()` inside the function."
             raise CaptureRefused("it returns a tensor that gradients can still flow through", way_out)
-        index = self._add(self._operators.view_of(tensor))
-        return lambda results, numbers: results[index].clone()
+        view = self._operators.view_of(tensor)
+        if read := self._argument_readers.get(view.buffer):  # as in `state = torch.FloatTensor(state)`
+            take_view = self.views_of_arguments[id(tensor)] = lambda arguments: view.over(read(arguments))
+            return lambda results, arguments: take_view(arguments)
+        index = self._add(view)
+        return lambda results, arguments: results[index].clone()
 
     def _describe_array(self, array: np.ndarray[Any, Any]) -> ResultBuilder:
         view = self._inputs.view_of_array(array)
         if view is None:
             raise CaptureRefused(NUMPY_WORK, USE_TENSORS)
         index = self._add(view)
-        return lambda results, numbers: results[index].numpy().copy()
+        return lambda results, arguments: results[index].numpy().copy()
 
     def _describe_container(self, value: Any, expression: ast.expr | None) -> ResultBuilder:
         children = dict(enumerate(value)) if isinstance(value, tuple) else children_of(value)
@@ -103,11 +113,11 @@ class ReturnRecorder:
             raise CaptureRefused(READS_A_VALUE, RETURN_THE_TENSOR)
         builders = [self._describe(*pair) for pair in zip(children.values(), expressions, strict=True)]
         assemble = _assembler(value, list(children))
-        return lambda results, numbers: assemble([build(results, numbers) for build in builders])
+        return lambda results, arguments: assemble([build(results, arguments) for build in builders])
 
     def _add(self, view: View) -> int:
         if view.buffer.storage is not Storage.TEMPORARY:
-            reason = "it returns memory that it did not make, such as an argument, a weight or a gradient"
+            reason = "it returns memory that it did not make, such as a weight or a gradient"
             raise CaptureRefused(reason, "Return a clone.")
         self.results.append(view)
         return len(self.results) - 1
