@@ -9,7 +9,7 @@ import torch
 from hotloop.capture.tape import Buffer, Operator, Storage, Tape, View, as_sequence, replace_nested
 
 # A tensor's own method reaches these sooner than `torch.ops` does, and takes the same arguments.
-_DRAWS = {"normal_", "uniform_", "exponential_"}
+_DRAWS = {"normal_", "uniform_", "exponential_", "random_"}
 
 
 class TapeMemory:

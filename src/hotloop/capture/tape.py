@@ -204,6 +204,12 @@ class Tape:
         return generators
 
     @cached_property
+    def temporary_bytes(self) -> int:
+        """The most memory that a back end can need for it."""
+        buffers = {view.buffer for step in self.steps for view in step.writes}
+        return sum(each.size * each.dtype.itemsize for each in buffers if each.storage is Storage.TEMPORARY)
+
+    @cached_property
     def written_state(self) -> list[Buffer]:
         """The fixed buffers that the steps change."""
         buffers = dict.fromkeys(view.buffer for step in self.steps for view in step.writes)

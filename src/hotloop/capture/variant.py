@@ -77,6 +77,10 @@ class Variant:
     def is_built(self) -> bool:
         return self._replay is not None or self.stage is Stage.STEPPED_ASIDE
 
+    @property
+    def temporary_bytes(self) -> int:
+        return self._recording.tape.temporary_bytes if self._recording else 0
+
     def accepts(self, arguments: CallArguments) -> bool:
         if not self._layout_fits(*arguments.tensors):
             return False

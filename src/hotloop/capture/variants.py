@@ -14,7 +14,11 @@ from hotloop.capture.refusal import PASS_IT_IN, CaptureRefused
 from hotloop.capture.report import CaptureLog
 from hotloop.capture.variant import Stage, Variant, this_thread
 
-MOST_VARIANTS = 8
+_MOST_VARIANTS, _MOST_LARGE_VARIANTS = 32, 8  # batches that an episode's end cuts short come in many lengths
+_LARGE_BYTES = 8 << 20  # of temporaries
+_LONGEST_WAIT = 8  # calls, for a variant to recur while others keep missing
+_MISSES_TO_EXPLAIN = 32
+_HITS_TO_FORGIVE_A_MISS = 4
 _FREE_ATTEMPTS = 16  # variants that may be started before any has paid for itself
 _REPLAYS_FOR_AN_ATTEMPT = 100  # what counts as paying, where nothing is timed
 _MOST_REFUSALS = 2  # in a row. The first may come from something that happens only once, such as lazy set-up.
@@ -31,6 +35,7 @@ class VariantTable:
         self._refusals: Counter[tuple[Any, ...]] = Counter()
         self._lock = threading.Lock()
         self._attempts = self._misses = 0
+        self._recent_misses, self._last_miss = 0.0, 0
         self._seconds_of_dropped = 0.0
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -71,9 +76,10 @@ class VariantTable:
     def _on_miss(self, arguments: CallArguments) -> Any:
         if self._refusals.get(arguments.signature, 0) >= _MOST_REFUSALS:
             return arguments.call(self._function)
-        self._misses += 1
+        self._count_miss()
         if not (self._can_afford_attempt() and self._make_room()):
-            self._stop_waiting(arguments)
+            if self._recent_misses >= _MISSES_TO_EXPLAIN:
+                self._stop_waiting(arguments)
             return arguments.call(self._function)
         self._attempts += 1
         variant = Variant(self._function, arguments.signature, self._log, self._always)
@@ -83,6 +89,11 @@ class VariantTable:
         finally:
             if variant.stage is Stage.NEW:  # the function raised an error
                 self._drop(variant)
+
+    def _count_miss(self) -> None:
+        hits, self._last_miss = self._log.calls - self._last_miss - 1, self._log.calls
+        self._recent_misses = max(0.0, self._recent_misses - hits / _HITS_TO_FORGIVE_A_MISS) + 1
+        self._misses += 1
 
     def _all_variants(self) -> list[Variant]:
         return [variant for variants in self._variants.values() for variant in variants]
@@ -100,7 +111,8 @@ class VariantTable:
     def _make_room(self) -> bool:
         """If the table is full, drop the longest unused variant that is out of date or was never built."""
         variants = sorted(self._all_variants(), key=lambda each: each.last_call)
-        if len(variants) < MOST_VARIANTS:
+        is_large = any(each.temporary_bytes > _LARGE_BYTES for each in variants)
+        if len(variants) < (_MOST_LARGE_VARIANTS if is_large else _MOST_VARIANTS):
             return True
         spare = next((each for each in variants if not each.is_built or each.what_changed()), None)
         if spare is not None:
@@ -112,7 +124,7 @@ class VariantTable:
         unbuilt = [
             each
             for each in self._all_variants()
-            if not each.is_built and each.last_call < self._log.calls - MOST_VARIANTS
+            if not each.is_built and each.last_call < self._log.calls - _LONGEST_WAIT
         ]
         if not self._log.has_explained_misses:
             self._log.has_explained_misses = True

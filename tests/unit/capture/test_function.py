@@ -312,6 +312,34 @@ def test_calls_that_never_recur_cost_only_a_few_attempts(reason, arguments_at, m
     assert len(started) <= 20
 
 
+@pytest.mark.filterwarnings("error")
+def test_batches_that_are_sometimes_cut_short_are_all_replayed_without_a_warning():
+    total = always(lambda x: x.sum())
+    lengths = [length for short in range(1, 20) for length in (20, 20, 20, short)]
+    for length in lengths * 30:
+        total(batch(length))
+    assert len(total.report().variants) == 20
+
+
+DRAWS = {
+    "rand": lambda x: torch.rand(5) < 0.5,
+    "rand_like": lambda x: x + torch.rand_like(x.T).T,
+    "randn": lambda x: torch.randn(40, dtype=torch.float64),
+    "randn_like": lambda x: x + torch.randn_like(x),
+    "randint": lambda x: torch.randint(7, (3,)) * torch.randint(-4, 9, (3,)),
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_random_numbers_are_drawn_in_place_and_are_pytorchs_own(name):
+    captured, states, drawn = always(DRAWS[name]), batch(), []
+    for function in (DRAWS[name], captured):
+        torch.manual_seed(0)
+        drawn.append(torch.stack([function(states) for _ in range(6)]))
+    assert torch.equal(*drawn)
+    assert set(captured.report().variants[0].left_to_pytorch) <= {"uniform_", "normal_", "random_"}
+
+
 def test_a_setting_that_keeps_changing_is_named_and_is_captured_once_it_rests():
     learner = Learner()
     scale = always(lambda x: x * learner.gamma)

@@ -34,6 +34,14 @@ def test_a_captured_script_is_not_captured_again(tmp_path):
     assert not case_of(tmp_path, "learn(sample()[0])", definitions).proposals
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_sum_of_a_tensor_and_an_array_stays_outside(tmp_path):
+    body = "states, rewards = sample()\nrewards = rewards * 2 + np.ones(len(rewards), np.float32)\n"
+    case = case_of(tmp_path, body + "loss = F.mse_loss(net(states)[:, 0], rewards)" + STEP, "")
+    assert "optimizer.step()" in captured_code(case)
+    assert "rewards * 2 +" not in captured_code(case)
+
+
 STEP = """
 optimizer.zero_grad()
 loss.backward()

@@ -2,12 +2,14 @@
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 import torch
 
 from hotloop.capture.cpu.codegen.program import Location, Program, scratch_for
+from hotloop.capture.cpu.draws import drawn_in_place
 from hotloop.capture.cpu.fusion import fuse
 from hotloop.capture.cpu.layout import lower_with_channels_last
 from hotloop.capture.cpu.memory import ALIGNMENT, plan_memory
@@ -29,6 +31,7 @@ class CpuPlan:
     """
 
     def __init__(self, tape: Tape, processor: Processor) -> None:
+        tape = replace(tape, steps=list(map(drawn_in_place, tape.steps)))
         self.steps = fuse(remove_dead_steps(lower_with_channels_last(tape), tape.results), tape.results)
         views = [*(view for step in self.steps for view in (*step.reads, *step.writes)), *tape.results]
         returned = {view.buffer for step in self.operators for view in step.results if view is not None}

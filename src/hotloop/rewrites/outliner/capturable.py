@@ -173,8 +173,9 @@ class CaptureCheck:
                 tests = [node.test] if isinstance(node, ast.IfExp) else operands_of(node)
                 if any(self._tests_a_tensor(statement, test) for test in tests):
                     return "this branches on a tensor's value"
-            case ast.BinOp() | ast.UnaryOp() | ast.Compare() if kinds.of(statement, node) is ValueKind.ARRAY:
-                return "this computes with NumPy"
+            case ast.BinOp() | ast.UnaryOp() | ast.Compare():
+                if any(kinds.of(statement, operand) is ValueKind.ARRAY for operand in operands_of(node)):
+                    return "this computes with NumPy"  # which it does even if the other side is a tensor
             case ast.JoinedStr() | ast.NamedExpr() | ast.Yield() | ast.YieldFrom() | ast.Await():
                 return "this is not tensor work"
         return ""
