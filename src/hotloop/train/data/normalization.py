@@ -7,13 +7,13 @@ import numpy as np
 from hotloop.kernels.arrays import Doubles, Flags, Floats
 from hotloop.kernels.jit import kernel, specialised
 from hotloop.train.arrays import Arrays, Observations, prefixed
-from hotloop.train.policy.encoders import standardise
 from hotloop.train.policy.header import OBSERVATION_MEAN, OBSERVATION_STD
 from hotloop.train.settings.common import CommonSettings
 
 _COUNT, _MEAN, _VARIANCE = range(3)
 _PRIOR_COUNT = 1e-4  # the weight of the first guess, which is a mean of 0 and a variance of 1
 _EPSILON = 1e-8
+_NO_SHIFT = np.zeros(1, np.float32)
 
 
 class RunningMoments:
@@ -49,21 +49,23 @@ class Normalizer:
     def see_rewards(self, rewards: Floats, restarted: Flags) -> None:
         if self._of_returns is not None:
             returns = self._discounted_returns
-            returns[:, 0] = returns[:, 0] * self._settings.gamma + rewards
+            _add_rewards(returns, rewards, self._settings.gamma)
             self._of_returns.add(returns)
-            returns[restarted] = 0
+            _end_episodes(returns, restarted)
 
     def observations(self, observations: Observations) -> Observations:
         if (moments := self._of_observations) is None:
             return observations
-        return standardise(observations, moments.mean, moments.std, self._settings.clip_obs)
+        standardised = np.empty(observations.shape, np.float32)
+        _standardise(observations, moments.mean, moments.std, self._settings.clip_obs, standardised)
+        return standardised
 
     def rewards(self, rewards: Floats) -> Floats:
         """Scale the rewards. They are not shifted, as that would change which policy is best."""
         if (moments := self._of_returns) is None:
             return rewards
-        limit = self._settings.clip_reward
-        scaled: Floats = np.minimum(np.maximum(rewards / moments.std, -limit), limit)
+        scaled = np.empty_like(rewards)
+        _standardise(rewards[:, None], _NO_SHIFT, moments.std, self._settings.clip_reward, scaled[:, None])
         return scaled
 
     def policy_tensors(self) -> Arrays:
@@ -78,6 +80,28 @@ class Normalizer:
             if moments is not None:
                 state |= prefixed(name, moments.state())
         return state
+
+
+@kernel
+def _standardise(rows: Observations, means: Floats, stds: Floats, limit: float, standardised: Floats) -> None:
+    """Do as a saved policy's `standardise` does. For one row, its four NumPy calls would take several times as long."""
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            value = (rows[row, column] - means[column]) / stds[column]
+            standardised[row, column] = min(max(value, -limit), limit)
+
+
+@kernel
+def _add_rewards(returns: Doubles, rewards: Floats, gamma: float) -> None:
+    for copy in range(rewards.size):
+        returns[copy, 0] = returns[copy, 0] * gamma + rewards[copy]
+
+
+@kernel
+def _end_episodes(returns: Doubles, restarted: Flags) -> None:
+    for copy in range(restarted.size):
+        if restarted[copy]:
+            returns[copy, 0] = 0
 
 
 @kernel
