@@ -45,7 +45,7 @@ GRID = DQN | {
     "env": "gridworld", "cnn": "pooled", "dropout": 0.2, "net_arch": [64], "activation": "none", "batch_size": 64,
     "learning_starts": 1, "joint_actions": True, "team_reward": True, "loss": "mse", "max_grad_norm": 1.0,
 }  # fmt: skip
-# The network of examples/breakout_keras.py, and the preset's one update for every four steps
+# The network of examples/breakout_keras.py, and DQN's usual one update for every four steps
 BREAKOUT = DQN | {
     "env": "ALE/Breakout-v5", "env_kwargs": {"repeat_action_probability": 0.0}, "clip_rewards": True, "cnn": "dqn2013",
     "net_arch": [256], "n_envs": 4, "batch_size": 32, "learning_starts": 8, "target_update_interval": 2000,

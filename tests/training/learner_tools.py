@@ -5,7 +5,6 @@ import pytest
 import torch
 from hypothesis import strategies as st
 
-from hotloop.train.algorithms.dqn.algorithm import td_loss
 from hotloop.train.algorithms.dqn.learner import make_dqn_learner
 from hotloop.train.data.replay import ReplayBuffer, ReplayShape, add_transition, begin_episode
 from hotloop.train.nn.models import make_model
@@ -65,7 +64,7 @@ def random_replay(network, seed=0, scale=1.0):
 def new_learner(settings, placement, network, replay, seed=0):
     """Its target network differs from its online one, so that mixing them up shows."""
     model = make_model(settings, placement, network, network.initial_weights(seed), settings.batch_size, seed)
-    learner = make_dqn_learner(settings, td_loss, model, replay, seed)
+    learner = make_dqn_learner(settings, model, replay, seed)
     model.set_weights(network.initial_weights(seed + 1))
     return learner
 

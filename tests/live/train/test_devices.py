@@ -1,6 +1,7 @@
 """The torch learner away from the CPU: on the `meta` device everywhere, and on CUDA where there is one."""
 
 import contextlib
+import dataclasses
 
 import numpy as np
 import pytest
@@ -9,8 +10,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import hotloop
-from hotloop.errors import HotloopError
-from hotloop.train.algorithms.dqn.algorithm import td_loss
 from hotloop.train.algorithms.dqn.learner import make_dqn_learner
 from hotloop.train.algorithms.dqn.settings import DqnSettings
 from hotloop.train.algorithms.policy_gradient.algorithm import policy_loss, value_loss
@@ -20,7 +19,7 @@ from hotloop.train.algorithms.policy_gradient.settings import PpoSettings
 from hotloop.train.data.rollout import RolloutSamples
 from hotloop.train.nn import placement
 from hotloop.train.nn.network import NetworkSpec
-from hotloop.train.nn.torch.cuda_graph import capture
+from hotloop.train.nn.torch import model as torch_model
 from hotloop.train.nn.torch.model import TorchModel
 from hotloop.train.settings.common import Convolution
 from training.learner_tools import CUDA, FUSED, assert_same_updates, needs_cuda, new_learner, random_replay, update
@@ -71,7 +70,7 @@ def test_the_watch_notices_a_wait(device):
 def test_a_dqn_update_sends_bytes_and_never_waits(optimizer, device):
     settings = DqnSettings(env="unused", optimizer=optimizer, double_q=True, untaken_actions="target", max_grad_value=1)
     model = TorchModel(settings, CNN, CNN.initial_weights(0), torch.device(device))
-    learner = make_dqn_learner(settings, td_loss, model, random_replay(CNN), seed=0)
+    learner = make_dqn_learner(settings, model, random_replay(CNN), seed=0)
     update(learner, 1, 1e-3)  # on CUDA this checks and captures the graph
     with no_waiting(device) as transfers:
         update(learner, 1, 1e-3)
@@ -91,6 +90,50 @@ def test_a_rollout_is_sent_once_and_its_updates_never_wait(is_value, device):
     with no_waiting(device) as transfers:
         learner.queue_updates(np.arange(12)[None], 1e-3)
     assert len(transfers.sent) == len(samples) + 1
+
+
+def dqn_updates(model, settings):
+    learner = make_dqn_learner(settings, model, random_replay(model.network), seed=0)
+    for rate in (1e-3, 5e-4, 2e-4):
+        update(learner, 2, rate)
+        learner.update_target()
+        model.predict(np.zeros((1, 162), np.uint8), np.zeros((1, 3), np.float32))
+    return learner.take_loss()
+
+
+def ppo_updates(model, settings):
+    generator = np.random.default_rng(0)
+    observations, actions = generator.integers(256, size=(10, 162), dtype=np.uint8), generator.integers(3, size=10)
+    samples = RolloutSamples(observations, actions, *-generator.random((3, 10), np.float32))
+    learner = make_rollout_learner(model, policy_loss, Objective(False, 2, 4, clip_range=0.2, normalizes=True), samples)
+    return learner.fit(np.arange(10)[None], 1e-3)
+
+
+@pytest.mark.filterwarnings("error::hotloop.capture.CaptureWarning")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=on_cuda)])
+@pytest.mark.parametrize(
+    ("updates", "settings"),
+    [
+        (dqn_updates, DqnSettings(env="unused", optimizer_eps=1e-3, double_q=True, tau=0.5)),
+        (dqn_updates, DqnSettings(env="unused", optimizer_eps=1e-3, optimizer="rmsprop", untaken_actions="target")),
+        (ppo_updates, PpoSettings(env="unused", optimizer_eps=1e-3)),
+    ],
+)
+def test_captured_updates_are_all_replayed_and_match_the_plain_ones(updates, settings, device, monkeypatch):
+    made, results = [], []
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setattr(
+        torch_model, "capture", lambda f, always: made.append(hotloop.capture(f, always=always)) or made[-1]
+    )
+    network = dataclasses.replace(CNN, dropout=0.2)
+    for captures in (False, True):
+        torch.manual_seed(0)
+        model = TorchModel(settings, network, network.initial_weights(0), torch.device(device))
+        model.captures_updates = captures
+        results.append((updates(model, settings), model.weights()))
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
+    [report] = [function.report() for function in made]
+    assert report.replays == 6 + len(report.variants)  # each variant's warm-up ends with a replay
 
 
 @pytest.mark.parametrize(
@@ -117,18 +160,6 @@ class TestOnCuda:
         )  # fmt: skip
         replay = random_replay(CNN)
         assert_same_updates(new_learner(settings, CUDA, CNN, replay), new_learner(settings, FUSED, CNN, replay))
-
-    def test_a_graph_that_differs_from_the_plain_update_is_refused(self):
-        total, calls = torch.zeros(1, device="cuda"), iter(range(1, 100))
-        with pytest.raises(HotloopError, match="differs"):
-            capture(lambda amount: total.add_(amount * next(calls)), [torch.ones(1, device="cuda")], [total])
-
-    def test_a_graph_that_nobody_asked_for_gives_way_to_the_plain_update(self, monkeypatch):
-        monkeypatch.setattr("hotloop.train.nn.torch.cuda_graph._TOLERANCE", -1)
-        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-        settings, replay = DqnSettings(env="unused", optimizer_eps=1e-3), random_replay(CNN)
-        with pytest.warns(UserWarning, match="goes on without"):
-            assert_same_updates(new_learner(settings, CUDA, CNN, replay), new_learner(settings, FUSED, CNN, replay))
 
     @pytest.mark.parametrize(
         ("preset", "changes"),

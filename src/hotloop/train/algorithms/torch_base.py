@@ -21,12 +21,12 @@ from hotloop.train.nn.network import NetworkSpec
 from hotloop.train.nn.torch.model import open_device, send
 from hotloop.train.nn.torch.modules import build_module, read_weights, write_weights
 from hotloop.train.nn.torch.optimizers import ClippedOptimizer
+from hotloop.train.nn.torch.warm_up import warm_up
 
 Module = TypeVar("Module", bound=nn.Module)
 Figures = dict[str, Tensor]
 """What an update reports for the logs, by the names that follow `train/`."""
 
-_MOST_WARM_UP_CALLS = 6  # capture replays from the third call on, unless it has to leave the function plain
 _MOST_NETWORKS = 3  # for an estimate of memory: an actor and two critics
 _LAYERS_WITH_MODES = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
 
@@ -97,20 +97,9 @@ class TorchAlgorithm(Algorithm):
         return optimizer
 
     def warm_up(self, function: CapturedFunction[..., Any], *arguments: Any) -> None:
-        """Call a captured function until it is replayed for such arguments, and undo what those calls learned.
-
-        Its first calls run plain, and round differently from replays. With them out of the way, a resumed run does the
-        same arithmetic as an unbroken one. Set no new attribute afterwards, as capture would then start again.
-        """
-        before = {name: tensor.clone() for name, tensor in self._tensors.items()}
-        replays = function.report().replays
+        """Get a captured function ready for such arguments. Set no new attribute afterwards, or it starts again."""
         self.follow_learning_rate_schedule()
-        for _ in range(_MOST_WARM_UP_CALLS):
-            function(*arguments)
-            for name, tensor in self._tensors.items():
-                tensor.copy_(before[name])
-            if function.report().replays > replays:
-                return
+        warm_up(function, arguments, self._tensors.values())
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return send(array, self.device)

@@ -47,7 +47,8 @@ def _choose_device(settings: CommonSettings, update_flops: float) -> tuple[str, 
     if settings.device != "auto" or settings.learner == "fused":
         return "cpu" if settings.device == "auto" else settings.device, "as asked"
     size = f"an update is {update_flops / 1e6:,.{1 if update_flops < 1e8 else 0}f} MFLOP"
-    if update_flops < (_GRAPH_WORTHY_FLOPS if settings.uses_cuda_graph else _GPU_WORTHY_FLOPS):
+    is_one_launch = settings.algorithm == "dqn" and settings.uses_cuda_graph  # the others have not been timed so
+    if update_flops < (_GRAPH_WORTHY_FLOPS if is_one_launch else _GPU_WORTHY_FLOPS):
         return "cpu", f"{size}, which a CPU finishes before a GPU has been told what to do"
     if not _has_cuda():
         return "cpu", f"{size}, which would suit a GPU, but PyTorch finds none"

@@ -147,7 +147,7 @@ class CommonSettings(Struct, frozen=True, kw_only=True):
 
     @property
     def uses_cuda_graph(self) -> bool:
-        return False
+        return self.network is None
 
     @property
     def team_rules(self) -> tuple[bool, bool]:

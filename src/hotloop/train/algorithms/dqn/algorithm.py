@@ -1,11 +1,10 @@
 """Deep Q-learning (Mnih et al., 2015), with double Q-learning and n-step returns as options.
 
-With several agents, each has its own network, target network and replay buffer.
+With several agents, each has its own network, target network and replay buffer. The loss is `td_loss`, in
+`torch_learner.py`.
 """
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from hotloop import hooks
 from hotloop.train.algorithms.base import Algorithm, TrainingSetup
@@ -15,38 +14,7 @@ from hotloop.train.arrays import Arrays, prefixed
 from hotloop.train.data.collector import Collector
 from hotloop.train.files.checkpoint import CheckpointReader
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 _LONGEST_ROUND = 256  # in steps of each copy: a longer `train_freq` is cut up, so that Ctrl-C is answered soon
-
-QNetwork = Callable[..., "Tensor"]
-
-
-def td_loss(settings: DqnSettings, online: QNetwork, target: QNetwork, *batch: "Tensor") -> "Tensor":
-    """Return the loss on a `ReplayBatch`.
-
-    The fused learner computes the same loss and its gradient in compiled code, and is tested against this.
-    """
-    import torch  # only the torch learner calls this, and the fused one must work without PyTorch
-
-    observations, next_observations, actions, returns, discounts = batch
-    taken = actions.unsqueeze(1)
-    with torch.no_grad():
-        next_q_values = target(next_observations)
-        for_choosing = online(next_observations, training=False) if settings.double_q else next_q_values
-        next_actions = for_choosing.argmax(1, keepdim=True)
-        td_targets = returns.unsqueeze(1) + discounts.unsqueeze(1) * next_q_values.gather(1, next_actions)
-
-    q_values = online(observations, training=True)
-    if settings.untaken_actions == "ignored":
-        q_values = q_values.gather(1, taken)
-    elif settings.untaken_actions == "unchanged":
-        td_targets = q_values.detach().scatter(1, taken, td_targets)
-    else:
-        td_targets = target(observations).scatter(1, taken, td_targets)
-    penalty = torch.nn.functional.huber_loss if settings.loss == "huber" else torch.nn.functional.mse_loss
-    return penalty(q_values, td_targets)
 
 
 class Dqn(Algorithm):
@@ -59,7 +27,7 @@ class Dqn(Algorithm):
         replays = setup.new_replays(settings.buffer_size, settings.batch_size)
         models = [setup.new_model(setup.network, agent, settings.batch_size) for agent in range(len(replays))]
         self._learners = [
-            make_dqn_learner(settings, td_loss, models[agent], replay, setup.seeds.sampling + agent)
+            make_dqn_learner(settings, models[agent], replay, setup.seeds.sampling + agent)
             for agent, replay in enumerate(replays)
         ]
         self.collector = setup.new_collector(models, replays)

@@ -1,7 +1,6 @@
 """A DQN learner owns one agent's target network, and turns batches from its replay buffer into updates."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from hotloop.train.algorithms.dqn.fused_learner import FusedDqnLearner
 from hotloop.train.algorithms.dqn.settings import DqnSettings
@@ -32,9 +31,7 @@ class DqnLearner(Stateful, Protocol):
     def close(self) -> None: ...
 
 
-def make_dqn_learner(
-    settings: DqnSettings, loss: Callable[..., Any], model: TrainableModel, replay: ReplayBuffer, seed: int
-) -> DqnLearner:
+def make_dqn_learner(settings: DqnSettings, model: TrainableModel, replay: ReplayBuffer, seed: int) -> DqnLearner:
     """Make the learner that suits the model. Given equal seeds, both learners draw the same batches."""
     if isinstance(model, FusedModel):
         return FusedDqnLearner(settings, model, replay, seed)
@@ -42,4 +39,4 @@ def make_dqn_learner(
     from hotloop.train.nn.torch.model import TorchModel
 
     assert isinstance(model, TorchModel)
-    return TorchDqnLearner(settings, loss, model, replay, seed)
+    return TorchDqnLearner(settings, model, replay, seed)

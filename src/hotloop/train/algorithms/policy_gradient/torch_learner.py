@@ -21,6 +21,7 @@ class TorchRolloutLearner:
 
     def __init__(self, model: TorchModel, loss: Loss, objective: Objective, samples: RolloutSamples) -> None:
         self._model, self._loss, self._objective, self._samples = model, loss, objective, samples
+        self._run_update = model.fastest(self._update)
 
     def fit(self, orders: Integers, learning_rate: float, helper: Executor | None = None) -> LossTotals:
         return self.queue_updates(orders, learning_rate).cpu().double().numpy()
@@ -35,9 +36,11 @@ class TorchRolloutLearner:
         all_orders, totals = model.send(orders), torch.zeros(4, device=model.device)
         for epoch in range(objective.epochs):
             for rows in all_orders[epoch % len(orders)].split(objective.batch_size):  # type: ignore[no-untyped-call]
-                outputs = model.outputs(observations[rows], training=True)
-                loss, figures = self._loss(objective, outputs, *(column[rows] for column in columns))
-                model.descend(loss)
-                with torch.no_grad():
-                    totals[: len(figures)] += torch.stack(figures)
+                figures = self._run_update(observations[rows], *(column[rows] for column in columns))
+                totals[: len(figures)] += figures
         return totals
+
+    def _update(self, observations: torch.Tensor, *columns: torch.Tensor) -> torch.Tensor:
+        loss, figures = self._loss(self._objective, self._model.outputs(observations, training=True), *columns)
+        self._model.descend(loss)
+        return torch.stack([figure.detach() for figure in figures])

@@ -1,6 +1,6 @@
 """A network and its optimizer, on any device. Only `predict` and reading the weights wait for that device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hotloop.capture import capture
 from hotloop.errors import UsageError
 from hotloop.kernels.arrays import Floats
 from hotloop.train.arrays import Arrays, Observations, prefixed
@@ -15,7 +16,11 @@ from hotloop.train.files.checkpoint import CheckpointReader
 from hotloop.train.nn.network import NetworkSpec
 from hotloop.train.nn.torch.modules import as_inputs, build_module, read_weights, write_weights
 from hotloop.train.nn.torch.optimizers import ClippedOptimizer
+from hotloop.train.nn.torch.warm_up import warm_up
 from hotloop.train.settings.common import CommonSettings
+
+Update = Callable[..., torch.Tensor]
+"""Takes the columns of a batch, calls `descend`, and returns figures for the logs."""
 
 _PREDICTED_ROWS = 4096
 
@@ -59,15 +64,15 @@ class TorchModel:
         self, settings: CommonSettings, network: NetworkSpec, weights: Arrays | None, device: torch.device
     ) -> None:
         self.network, self.device = network, device
-        self.is_graphed = device.type == "cuda" and settings.uses_cuda_graph
+        self.captures_updates = device.type == "cuda" and settings.uses_cuda_graph
         self.module = build_module(network)
         if weights is not None:
             write_weights(self.module, weights)
-        self.module.to(device)
+        self.module.to(device).eval()
         if device.type == "cpu" and suits_channels_last(network):
             self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._parameters = {name: tensor for name, tensor in self.module.named_parameters() if tensor.requires_grad}
-        self._optimizer = ClippedOptimizer(settings, self._parameters, for_cuda_graph=self.is_graphed)
+        self._optimizer = ClippedOptimizer(settings, self._parameters)
 
     def send(self, array: NDArray[Any]) -> torch.Tensor:
         return send(array, self.device)
@@ -83,6 +88,24 @@ class TorchModel:
 
     def descend(self, loss: torch.Tensor) -> None:
         self._optimizer.descend(loss)
+        self.module.eval()  # a captured update must leave the module in the mode in which it found it
+
+    def fastest(self, update: Update) -> Update:
+        """Return the update as it is or, on a GPU, captured as a CUDA graph for each size of batch."""
+        if not self.captures_updates:
+            return update
+        captured, generator = capture(update, always=True), _generator(self.device)
+        warm_sizes: set[int] = set()
+
+        def run(*batch: torch.Tensor) -> torch.Tensor:
+            if len(batch[0]) not in warm_sizes:
+                warm_sizes.add(len(batch[0]))
+                random_state = generator.get_state()
+                warm_up(captured, batch, self._changing_tensors())
+                generator.set_state(random_state)
+            return captured(*batch)
+
+        return run
 
     @torch.no_grad()
     def predict(self, observations: Observations, outputs: Floats) -> None:
@@ -100,7 +123,7 @@ class TorchModel:
         gradients = {name: tensor.grad for name, tensor in self._parameters.items()}
         return {name: each.cpu().numpy().copy() for name, each in gradients.items() if each is not None}
 
-    def changing_tensors(self) -> list[torch.Tensor]:
+    def _changing_tensors(self) -> list[torch.Tensor]:
         """Return all the tensors that an update writes to."""
         optimizer = self._optimizer
         return [*self.module.state_dict().values(), *optimizer.moments().values(), *optimizer.step_counts().values()]

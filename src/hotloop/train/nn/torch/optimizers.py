@@ -19,13 +19,11 @@ _MOMENT_NAMES = {
 class ClippedOptimizer:
     """An optimizer that clips its gradients. Its state exists from the start, so that it can be restored."""
 
-    def __init__(
-        self, settings: CommonSettings, parameters: dict[str, nn.Parameter], *, for_cuda_graph: bool = False
-    ) -> None:
+    def __init__(self, settings: CommonSettings, parameters: dict[str, nn.Parameter]) -> None:
         self.parameters = list(parameters.values())
         self._names = list(parameters)
         self._max_norm, self._max_value = settings.max_grad_norm, settings.max_grad_value
-        self._optimizer = _build_optimizer(settings, self.parameters, for_cuda_graph)
+        self._optimizer = _build_optimizer(settings, self.parameters)
 
     def descend(self, loss: torch.Tensor) -> None:
         """Take one step down the loss. The gradients of other networks that it depends on are not computed."""
@@ -39,10 +37,7 @@ class ClippedOptimizer:
 
     def set_learning_rate(self, rate: float) -> None:
         [group] = self._optimizer.param_groups
-        if isinstance(group["lr"], torch.Tensor):
-            group["lr"].fill_(rate)
-        else:
-            group["lr"] = rate
+        group["lr"] = rate
 
     def moments(self) -> dict[str, torch.Tensor]:
         """Return the live moments, under the names that a checkpoint gives them."""
@@ -59,14 +54,15 @@ class ClippedOptimizer:
         return dict(zip(self._names, counts, strict=True))
 
 
-def _build_optimizer(
-    settings: CommonSettings, parameters: list[nn.Parameter], for_cuda_graph: bool
-) -> torch.optim.Optimizer:
+def _build_optimizer(settings: CommonSettings, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
     if not parameters:
         raise UsageError("The network has no parameters to train. Keep its layers as attributes of the module.")
     device = parameters[0].device
-    options: dict[str, Any] = {"eps": settings.optimizer_eps, "weight_decay": settings.effective_weight_decay}
-    options |= {"lr": torch.zeros((), device=device), "capturable": True} if for_cuda_graph else {"lr": 0.0}
+    options: dict[str, Any] = {
+        "lr": 0.0,
+        "eps": settings.optimizer_eps,
+        "weight_decay": settings.effective_weight_decay,
+    }
     optimizer: torch.optim.Optimizer
     if settings.optimizer == "rmsprop":
         optimizer = torch.optim.RMSprop(parameters, alpha=settings.rmsprop_alpha, **options)
