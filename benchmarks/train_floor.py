@@ -1,9 +1,9 @@
-"""The cost of the fused updates against the floor: their FLOPs over the rate of SciPy's `sgemm` in cache, on one core.
+"""The cost of updates against the floor: their FLOPs over the rate of SciPy's `sgemm` in cache, on one core.
 
-python benchmarks/train_floor.py [--only dqn | vpg]
+python benchmarks/train_floor.py [--only dqn | vpg | sac]
 
 Updates are timed inside a real run, and `sgemm` between blocks of them, so that both meet the same noise. It exits with
-1 if a target is missed.
+1 if a target is missed. On some processors `sgemm` is far from what the core can do, so that peak is shown too.
 """
 
 import argparse
@@ -17,12 +17,13 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import sgemm
-from train_races import LUNAR_DQN, VPG
+from train_races import CHEETAH_SAC, LUNAR_DQN, VPG
 
+from hotloop.kernels.peak import peak_rate
 from hotloop.train.run.trainer import build_trainer
 from hotloop.train.settings.resuming import settings_for
 
-DQN_TARGET, VPG_TARGET = 0.75, 0.6
+DQN_TARGET, VPG_TARGET, SAC_TARGET = 0.75, 0.6, 0.75
 DQN_STEPS, DQN_WINDOW, DQN_BLOCK = 150_000, 5_000, 100  # Adam's moments would turn denormal after 80,000 steps
 
 
@@ -69,7 +70,8 @@ def share_of_floor(name: str, flops: int, pairs: list[tuple[float, float]]) -> f
     share = statistics.median(flops / rate / update for update, rate in pairs)
     print(
         f"{name}: {update * 1e6:,.0f} µs, floor {flops / rate * 1e6:,.0f} µs "
-        f"({flops / 1e6:.1f} MFLOP at {rate / 1e9:.0f} GFLOP/s): {share:.0%} of the floor's speed"
+        f"({flops / 1e6:.1f} MFLOP at {rate / 1e9:.0f} GFLOP/s): {share:.0%} of the floor's speed, "
+        f"and {flops / update / peak_rate():.0%} of the core's peak"
     )
     return share
 
@@ -95,8 +97,19 @@ def check_vpg() -> bool:
     return share_of_floor("VPG value update", flops, pairs) >= VPG_TARGET
 
 
+def check_sac() -> bool:
+    """This times whole steps, with the acting and the simulator. The actor's loss goes back through both critics."""
+    rows, hidden, block = CHEETAH_SAC["batch_size"], CHEETAH_SAC["net_arch"], 50
+    actor, critic = [17, *hidden, 12], [23, *hidden, 1]
+    critic_pass = sum(2 * rows * inputs * outputs for inputs, outputs in pairwise(critic))
+    flops = update_flops(actor, rows, 2) + 2 * (update_flops(critic, rows, 2) + 2 * critic_pass)
+    blocks = time_method(CHEETAH_SAC | {"steps": 60 * block}, lambda sac: sac, "run_round", block)
+    pairs = [(seconds / block, sgemm_rate(rows, 256)) for seconds in blocks]
+    return share_of_floor("HalfCheetah SAC step", flops, pairs[1:]) >= SAC_TARGET
+
+
 def main() -> None:
-    checks = {"dqn": check_dqn, "vpg": check_vpg}
+    checks = {"dqn": check_dqn, "vpg": check_vpg, "sac": check_sac}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=checks)
     only = parser.parse_args().only

@@ -13,6 +13,7 @@ from hotloop.compare.work import Work, extra_work, work_of
 from hotloop.errors import HotloopError
 from hotloop.rules.learning import gravest_first
 from hotloop.rules.rule import Breadth, Finding
+from hotloop.verify.noise import Ratio
 
 K = TypeVar("K")
 
@@ -38,7 +39,7 @@ class Comparison:
         self.slower, self.faster = (b, a) if self.total.difference > 0 else (a, b)
 
     @cached_property
-    def ratio(self) -> noise.Ratio:
+    def ratio(self) -> Ratio:
         sides = (self.a, self.b)
         if all(len(side.runs) > 1 for side in sides):
             return noise.ratio_of_runs(self.a.costs(self.unit), self.b.costs(self.unit))

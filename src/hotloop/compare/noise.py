@@ -7,7 +7,8 @@ neighbours. So the doubt comes from whole runs, wherever there are several.
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from hotloop.verify.noise import Ratio
 
 # Student's t at 99%, two-sided, by degrees of freedom. It is stricter than usual because we look after every round.
 _T = {1: 63.7, 2: 9.92, 3: 5.84, 4: 4.6, 5: 4.03, 6: 3.71, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.7}
@@ -16,27 +17,8 @@ _LEAST_DOUBT_OF_ONE_RUN = 1.1
 _DOUBT_OF_ONE_CYCLE = 1.5
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """B's time to A's."""
-
-    value: float
-    doubt: float  # the truth lies within this factor of it
-
-    @property
-    def low(self) -> float:
-        return self.value / self.doubt
-
-    @property
-    def high(self) -> float:
-        return self.value * self.doubt
-
-    def differs_from(self, other: float = 1.0) -> bool:
-        return not self.low <= other <= self.high
-
-
 def ratio_of_runs(a: Sequence[float], b: Sequence[float]) -> Ratio:
-    """From the costs in at least two runs of each."""
+    """Return B's time over A's, from the costs in at least two runs of each."""
     return Ratio(statistics.fmean(b) / statistics.fmean(a), max(_LEAST_DOUBT, _doubt(a, b)))
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple, Protocol
 
 from hotloop.analysis.profile import Profile
 from hotloop.compare.comparison import Comparison
-from hotloop.compare.noise import Ratio
 from hotloop.compare.side import Side
 from hotloop.errors import HotloopError, UsageError
 from hotloop.launch.job import Job
@@ -19,6 +18,7 @@ from hotloop.launch.progress import Watcher
 from hotloop.launch.record import record
 from hotloop.recording import files
 from hotloop.recording.model import Recording
+from hotloop.verify.noise import Ratio
 
 _ROUNDS_FOR_A_CLOSE_CALL = 3
 _PRECISE = 1.05

@@ -1,7 +1,7 @@
 """Find the user's functions that a call may mean, by names alone. `origins.callees` also looks at the receiver."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from hotloop.source import names, syntax
 from hotloop.source.program import Place, Program, Scope, Statement
@@ -72,12 +72,16 @@ def _is_function_name(place: Place, scope: Scope) -> bool:
     return bool(statement.imported_name(node))
 
 
-def reached_from(program: Program, statements: Iterable[Statement]) -> list[Statement]:
+def reached_from(
+    program: Program,
+    statements: Iterable[Statement],
+    callees_of: Callable[[Program, Statement, ast.Call], Iterable[Scope]] = callees,
+) -> list[Statement]:
     """Return these statements, and those of the user's functions that they call, however deep."""
     found = list(dict.fromkeys(statements))
     seen = set(found)
     for statement in found:
-        scopes = {scope: None for call in statement.calls for scope in callees(program, statement, call)}
+        scopes = {scope: None for call in statement.calls for scope in callees_of(program, statement, call)}
         new = [inner for scope in scopes for inner in scope.statements if inner not in seen]
         seen.update(new)
         found += new

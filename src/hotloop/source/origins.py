@@ -113,14 +113,7 @@ def callers(program: Program, scope: Scope) -> list[tuple[Statement, ast.Call]]:
 
 def reached_from(program: Program, statements: Iterable[Statement]) -> list[Statement]:
     """Return these statements, and those of every function, constructor and network of the user's that they may run."""
-    found = list(dict.fromkeys(statements))
-    seen = set(found)
-    for statement in found:
-        scopes = {scope: None for call in statement.calls for scope in callees(program, statement, call)}
-        new = [inner for scope in scopes for inner in scope.statements if inner not in seen]
-        seen.update(new)
-        found += new
-    return found
+    return calls.reached_from(program, statements, callees)
 
 
 def _may_be_instance(program: Program, place: Place, class_name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Tell a difference in speed from the noise. Every command that compares two speeds asks here.
+"""Tell a difference in speed from the noise, for two processes that take turns.
 
 There are two kinds of noise. Within one pair of processes, the machine's load comes and goes. And each process has its
 own luck, in its memory layout and the core that it lands on, which lasts for as long as it runs. Timing one pair for
