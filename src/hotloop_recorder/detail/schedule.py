@@ -22,6 +22,8 @@ Plan = Generator[None, None, None]  # each `yield` waits for the next anchor
 
 _SHORT_CYCLE_SECONDS = 1.5
 _FEWEST_ANCHORS_TO_SPLIT = 5  # a slow cycle with fewer is watched whole
+# The inspectors make a cycle of small operators some thirty times as long, so one with many anchors is split sooner.
+_BUSY_CYCLE_SECONDS, _ANCHORS_OF_A_BUSY_CYCLE = 0.25, 1000
 _TIMER_SECONDS = 0.3
 _KEPT_RUN_TIMER_SECONDS = 0.04  # torch's profiler can fill a gigabyte a second
 _INSPECTOR_SECONDS = 1.2
@@ -54,11 +56,13 @@ class WindowSchedule:
         self._anchors_in_a_row = 0  # of the current kind
         self._has_cycles = learning and recorder.meter.step_calls > 0  # otherwise each anchor ends one
         self._deadline = self._now() + _GIVE_UP_SECONDS
-        has_many_anchors = cycles.last_steps + cycles.last_updates >= _FEWEST_ANCHORS_TO_SPLIT
-        if self._has_cycles and cycle_seconds > _SHORT_CYCLE_SECONDS and has_many_anchors:
+        anchors = cycles.last_steps + cycles.last_updates if self._has_cycles else 0
+        if cycle_seconds > _SHORT_CYCLE_SECONDS and anchors >= _FEWEST_ANCHORS_TO_SPLIT:
             windows = self._parts_of_a_long_cycle()
         elif early:
             windows = self._brief_look()
+        elif cycle_seconds > _BUSY_CYCLE_SECONDS and anchors >= _ANCHORS_OF_A_BUSY_CYCLE:
+            windows = self._busy_cycles()
         else:
             windows = self._short_cycles()
         self._learning_watch: LearningWatch | None = None
@@ -113,7 +117,7 @@ class WindowSchedule:
         yield from self._learning_watch.run()
         self._learning_watch.close()
 
-    # The three plans. Inspectors come before timers, which need to know how many operators to expect.
+    # The four plans. Inspectors come before timers, which need to know how many operators to expect.
 
     def _brief_look(self) -> Plan:
         yield from self._watch(self._inspectors, self._cycles(_TIMER_SECONDS, most=_EARLY_CYCLES))
@@ -131,10 +135,12 @@ class WindowSchedule:
         if is_second_run:
             return
         yield from self._watch([self._instruction_timer], self._until_costly_lines_have_run(haste))
-        yield from self._trace_allocations(lambda: self._cycles(_ALLOCATION_SECONDS * haste))
-        if not settings.full:  # a switch may change rounding
-            for name, switch in self._recorder.instruments.switches.items():
-                yield from self._try_switch(name, switch)
+        yield from self._allocations_and_switches(haste)
+
+    def _busy_cycles(self) -> Plan:
+        yield from self._parts_of_a_long_cycle()
+        if self._recorder.settings.detail != "only":
+            yield from self._allocations_and_switches(min(1.0, self._recorder.settings.seconds))
 
     def _parts_of_a_long_cycle(self) -> Plan:
         """Watch the start of the burst of updates and of the run of steps, and each change from one to the other."""
@@ -149,7 +155,10 @@ class WindowSchedule:
             while self._anchor == kind:
                 yield
         if not any("step-update" in self._seen.get(inspector, ()) for inspector in self._inspectors):
-            yield from self._watch(self._inspectors, self._cycles(0.0))  # the episode was not as long as the one before
+            # The run of steps was shorter than the one before, so the next is watched to its end.
+            while self._anchor == "update":
+                yield
+            yield from self._watch(self._inspectors, self._intervals("step", inf))
 
     # Their parts
 
@@ -160,6 +169,12 @@ class WindowSchedule:
         if self._open:
             yield from span
         self._pause()
+
+    def _allocations_and_switches(self, haste: float) -> Plan:
+        yield from self._trace_allocations(lambda: self._cycles(_ALLOCATION_SECONDS * haste))
+        if not self._recorder.settings.full:  # a switch may change rounding
+            for name, switch in self._recorder.instruments.switches.items():
+                yield from self._try_switch(name, switch)
 
     def _cycles(self, seconds: float, least: int = 1, most: float = inf) -> Plan:
         """Wait for whole cycles that fill `seconds`. To see `least` of them, wait up to four times as long."""
