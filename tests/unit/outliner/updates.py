@@ -268,6 +268,24 @@ CAPTURED = {
         None,
         ["actor(torch.from_numpy(state))", ".sample()"],
     ),
+    "a policy's own `sample`, whose result has a graph": (
+        """
+        state = torch.from_numpy(np.random.randn(4).astype(np.float32))
+        action, _ = policy.sample(state)
+        if step < 0:
+            action = state
+        log.append(action.detach().tolist())
+        """,
+        """
+        class Policy:
+            def sample(self, state):
+                means = actor(state)
+                return torch.tanh(means + torch.randn_like(means)), means
+        policy = Policy()
+        """,
+        None,
+        ["policy.sample(state)", "action.detach()"],
+    ),
     "a function that is all tensor work": (
         "log.append(learn(*sample()))",
         '''

@@ -294,7 +294,11 @@ class Kinds:
         if isinstance(node, ast.Name):
             return any(self.has_graph(*source, asked) for source in definitions(statement, node.id))
         last = syntax.called_name(node) if isinstance(node, ast.Call) else getattr(node, "attr", "")
-        if graphs.is_graph_off(statement) or last in _ENDS_THE_GRAPH or isinstance(node, ast.Compare):
+        is_users = isinstance(node, ast.Call) and origins.callees(self.program, statement, node)  # a policy's `sample`
+        ends_graph = (last in _ENDS_THE_GRAPH and not (is_users and self.seen(statement, node))) or isinstance(
+            node, ast.Compare
+        )
+        if ends_graph or graphs.is_graph_off(statement):
             return False
         if isinstance(node, ast.Call) and (seen := self.seen(statement, node)):
             return seen.graph or any(item.graph for item in seen.items)
