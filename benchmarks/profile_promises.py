@@ -1,6 +1,6 @@
 """Does the top finding's promised gain come true, and does `hotloop train` come near the stated limit?
 
-Each example is profiled, and then so is a twin with only that cause mended.
+Each example is profiled, and then so is a twin with only that cause mended. `fix_meter.py` covers dispatch-overhead.
 Usage: python benchmarks/profile_promises.py [--rounds N] [--seconds N] [EXAMPLE ...]
 """
 
@@ -41,7 +41,7 @@ def compare(example: str, rounds: int, seconds: float) -> None:
     slow_runs, mended_speeds = [], []
     for _ in range(rounds):
         slow_runs.append(recorded(EXAMPLES / f"{example}.py", seconds=seconds))
-        rule = slow_runs[0].findings.major[0].rule.name
+        rule = next(found.rule.name for found in slow_runs[0].findings.major if found.rule.name in TWINS[example])
         twin = build(f"mended/{TWINS[example][rule]}", Path.cwd())
         mended_speeds.append(recorded(twin, seconds=seconds).speed)
     slow = max(slow_runs, key=lambda run: run.speed)

@@ -87,3 +87,14 @@ def test_a_frameworks_time_is_listed_by_function_with_the_line_that_builds_its_o
     assert (top.package, top.name, top.origin.line) == ("rlkit", "Checker.inspect", 1)
     assert summary.profile.share_of(top.slices) == pytest.approx(0.7)
     assert [(finding.rule.name, finding.line) for finding in summary.findings.major] == [("costly-line", 1)]
+
+
+def test_a_users_decorator_on_the_step_does_not_make_all_that_it_wraps_acting():
+    source = "def timed(function):\n    return function()\nmodel.fit_agent()\n"
+    loop = "3 > rlkit/runner.py:Runner.run"
+    spent = {
+        f"{loop} > rlkit/runner.py:gather > 2 > gymnasium/core.py:step @env": 0.2,
+        f"{loop} > rlkit/runner.py:improve > torch/_tensor.py:Tensor.backward @backward": 0.3,
+        f"{loop} > rlkit/runner.py:improve > 2 > rlkit/buffers.py:sample": 0.5,
+    }
+    assert built(process(source, spent)).profile.shares["replay"] == pytest.approx(0.5)

@@ -60,6 +60,14 @@ class CallTree:
             nodes.append(node)
         return nodes
 
+    def is_function_in_loop(self, stack: Stack, depth: int) -> bool:
+        """Say whether any line of the function at `depth` steps or learns, when it is called from where it is here."""
+        caller = [self._root, *self.nodes_of(stack[:depth])][-1]
+        function = stack[depth].file, stack[depth].function
+        return any(
+            node.is_in_loop for frame, node in caller.callees.items() if (frame.file, frame.function) == function
+        )
+
     def framework_depth(self, stack: Stack) -> int | None:
         """Return the index of the innermost library frame that is part of the training loop, if there is one."""
         nodes = self.nodes_of(stack)

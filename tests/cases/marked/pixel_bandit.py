@@ -30,5 +30,5 @@ while True:
     mask = F.one_hot(torch.tensor([action] * 8), 2).double()
     loss = F.mse_loss(values * mask, reward * mask)  # quiet: untaken-actions-zeroed target-without-bootstrap
     optimizer.zero_grad()
-    loss.backward()  # fires: dispatch-overhead
+    loss.backward()  # quiet: dispatch-overhead
     optimizer.step()

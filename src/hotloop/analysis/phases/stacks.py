@@ -83,11 +83,19 @@ def by_declaration(sample: StackInContext) -> str | None:
 
 
 def by_call_tree(sample: StackInContext) -> str | None:
-    """Inside a framework's loop, go by what its functions call, unless the user's code below steps or learns."""
-    depth = sample.tree.framework_depth(sample.stack)
-    if depth is None or any(map(sample.roles.of, statements_in(sample.program, sample.stack[depth:]))):
+    """Inside a framework's loop, go by what its functions call, unless the user's code below steps or learns.
+
+    It must do so here: one decorator of the user's may wrap both the environment's step and the replay's sampling.
+    """
+    stack, tree = sample.stack, sample.tree
+    depth = tree.framework_depth(stack)
+    if depth is None:
         return None
-    return phase_in_framework(sample.stack, sample.tree.nodes_of(sample.stack), depth)
+    users = [at for at in range(depth, len(stack)) if stack[at].is_users]
+    looping = tuple(stack[at] for at in users if tree.is_function_in_loop(stack, at))
+    if any(map(sample.roles.of, statements_in(sample.program, looping))):
+        return None
+    return phase_in_framework(stack, tree.nodes_of(stack), depth)
 
 
 def in_arguments_of_learner(sample: StackInContext) -> str | None:

@@ -24,7 +24,7 @@ operator and call. It counts only the time that the other findings leave.
 
 Not reported: a loop that still calls a network for each row, since `per-sample-forward` or `per-sample-update` comes
 first; the updates and the acting of a framework; a function that is captured already; the updates of an
-optimizer that capture does not know.
+optimizer that capture does not know; an agent that keeps the graph of each action's log-probability for its update.
 """
 
 import math
@@ -55,7 +55,7 @@ _LEAST_OVERHEAD = 0.3  # of the tensor work's time
 @rule("dispatch-overhead", "time", "Put the tensor work in a `@hotloop.capture` function.", breadth=Breadth.RESIDUAL)
 def find(profile: Profile) -> Iterator[Diagnosis]:
     """Count the tensor work that the user's own code does. Where a framework makes the update, that is the acting."""
-    if loops.sample_loops(profile):
+    if loops.sample_loops(profile) or _learns_through_its_acting(profile):
         return
     optimizers = {built.name for built in profile.log.all(OptimizerBuilt)}
     can_step = not optimizers or not optimizers.isdisjoint(CAPTURED_OPTIMIZERS)
@@ -87,6 +87,11 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         node=evidence.call_named(line, "backward"),
         also=backward_passes,
     )
+
+
+def _learns_through_its_acting(profile: Profile) -> bool:
+    """A graph that lasts from the acting to the update cannot pass from one captured function to another."""
+    return any(call.trained and profile.phase_of(call) == "act" for call in profile.detail.network_calls)
 
 
 def _own_backward_passes(profile: Profile) -> list[Statement]:
