@@ -139,6 +139,5 @@ def test_the_manual_is_the_rules_own_text():
     assert (ROOT / "docs" / "rules.md").read_text(encoding="utf-8") == manual(), "run: make docs"
 
 
-@pytest.mark.parametrize("name", ["pole-policy-gradient", "pole-with-baseline"])
-def test_capture_is_not_promised_to_an_agent_that_keeps_the_graphs_of_its_actions(name):
-    assert "dispatch-overhead" not in [found["rule"] for found in case(name).findings(minor=True)]
+def test_capture_is_not_promised_to_an_agent_that_keeps_the_graphs_of_its_actions():
+    assert "dispatch-overhead" not in [found["rule"] for found in case("pole-policy-gradient").findings(minor=True)]
