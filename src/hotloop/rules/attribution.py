@@ -135,12 +135,16 @@ def _priority(claim: _Claim, left: dict[Slice, float]) -> tuple[int, float]:
 
 
 def _costliest_first(findings: list[Finding]) -> list[Finding]:
-    """Sort the findings, and give each the gain that it brings after those that are now before it."""
-    ordered, remainder = [], 1.0
-    for finding in sorted(findings, key=lambda finding: -finding.share):
-        ordered.append(dataclasses.replace(finding, gain=remainder / (remainder - finding.share)))
+    """Sort the findings, and give each the gain that it brings after those that are now before it.
+
+    A residual cost counts as mended last, wherever it stands. Capture would take a smaller cause in the same code with
+    it, so that cause would gain nothing afterwards.
+    """
+    costed, remainder = [], 1.0
+    for finding in sorted(findings, key=lambda finding: (finding.rule.breadth == Breadth.RESIDUAL, -finding.share)):
+        costed.append(dataclasses.replace(finding, gain=remainder / (remainder - finding.share)))
         remainder -= finding.share
-    return ordered
+    return sorted(costed, key=lambda finding: -finding.share)
 
 
 def _lines(diagnosis: Diagnosis) -> tuple[int, int]:

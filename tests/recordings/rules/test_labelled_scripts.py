@@ -141,3 +141,9 @@ def test_the_manual_is_the_rules_own_text():
 
 def test_capture_is_not_promised_to_an_agent_that_keeps_the_graphs_of_its_actions():
     assert "dispatch-overhead" not in [found["rule"] for found in case("pole-policy-gradient").findings(minor=True)]
+
+
+def test_a_small_cause_inside_the_captured_code_is_costed_as_if_it_were_mended_first():
+    first, *others = [found for found in case("vector-ppo").findings() if found["kind"] == "time"]
+    assert first["rule"] == "dispatch-overhead"
+    assert others[0]["gain"] == pytest.approx(1 / (1 - others[0]["share"]), rel=0.01)

@@ -8,7 +8,7 @@ from hotloop.recording.events import Process
 from hotloop.report.profile.summary import Summary
 from hotloop.report.profile.verdict import account_sentence
 from hotloop.report.profile.vitals import vital_signs
-from hotloop.rules.rule import Finding
+from hotloop.rules.rule import Breadth, Finding
 
 _LARGE_SPEEDUP = 1.5
 _GPU_HELPS, _GPU_HURTS = 1.3, 0.95  # estimated speed-ups
@@ -55,7 +55,9 @@ def cost(summary: Summary, finding: Finding) -> str:
     wastes, gain = f"wastes {text.percent(finding.share)}", f"{about} {text.rough(finding.gain)}×"
     if finding.gain < _NOTICEABLE_SPEEDUP:
         return wastes
-    if finding is summary.findings.major[0]:
+    major = summary.findings.major
+    first_to_mend = next((each for each in major if each.rule.breadth != Breadth.RESIDUAL), None)
+    if finding is major[0] or finding is first_to_mend:
         return f"{wastes}; mending it should give {gain}"
     return f"{wastes} now; {gain} after earlier mends"
 
