@@ -294,14 +294,14 @@ class Kinds:
         if isinstance(node, ast.Name):
             return any(self.has_graph(*source, asked) for source in definitions(statement, node.id))
         last = syntax.called_name(node) if isinstance(node, ast.Call) else getattr(node, "attr", "")
-        is_users = isinstance(node, ast.Call) and origins.callees(self.program, statement, node)  # a policy's `sample`
-        ends_graph = (last in _ENDS_THE_GRAPH and not (is_users and self.seen(statement, node))) or isinstance(
-            node, ast.Compare
-        )
-        if ends_graph or graphs.is_graph_off(statement):
+        if graphs.is_graph_off(statement) or isinstance(node, ast.Compare):
             return False
         if isinstance(node, ast.Call) and (seen := self.seen(statement, node)):
-            return seen.graph or any(item.graph for item in seen.items)
+            # A policy's own `sample` may keep the graph, where a distribution's does not.
+            ends_graph = last in _ENDS_THE_GRAPH and not origins.callees(self.program, statement, node)
+            return not ends_graph and (seen.graph or any(item.graph for item in seen.items))
+        if last in _ENDS_THE_GRAPH:
+            return False
         if isinstance(node, ast.Call) and self.runs_network(statement, node):
             return True
         return any(self.has_graph(statement, operand, asked) for operand in operands_of(node))

@@ -88,7 +88,8 @@ class TorchModel:
 
     def descend(self, loss: torch.Tensor) -> None:
         self._optimizer.descend(loss)
-        self.module.eval()  # a captured update must leave the module in the mode in which it found it
+        if self.captures_updates:  # such an update must leave the module in the mode in which it found it
+            self.module.eval()
 
     def fastest(self, update: Update) -> Update:
         """Return the update as it is or, on a GPU, captured as a CUDA graph for each size of batch."""
