@@ -2,11 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 
 from hotloop.masking.in_text import Secret, secrets_in_text
 from hotloop.masking.names import is_secret
+from hotloop.source.parsing import tree_of
 
 _QUOTED = re.compile(r"""(\"\"\"|'''|"|')((?:\\.|[^\\])*?)\1""", re.DOTALL)
 _COMMENT = re.compile(r"#.*")
@@ -15,14 +15,12 @@ _SIGNS_IN = re.compile(r"login|authenticate|auth$|credentials$", re.IGNORECASE)
 
 def secrets_in_source(source: str) -> Iterator[Secret]:
     """Yield the secrets as the source spells them. Text that does not parse is searched as plain text."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):
+    tree = tree_of(source)
+    if tree is None:
         yield from secrets_in_text(source)
         return
 
+    nodes = list(ast.walk(tree))
     identifiers = {getattr(node, field, None) for node in nodes for field in ("id", "attr", "arg", "name")}
     found = [secret for comment in _COMMENT.findall(source) for secret in secrets_in_text(comment)]
     for node in nodes:

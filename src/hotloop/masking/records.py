@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from hotloop.masking import Secrets
-from hotloop.recording.events import End, Failure, Guarded, Launch, Outcome, Source, WorkerCrashed
+from hotloop.recording.events import End, Environment, Failure, Guarded, Launch, Outcome, Source, WorkerCrashed
 from hotloop.recording.model import Log, Recording
 
 Data = TypeVar("Data")
@@ -33,12 +33,16 @@ def masked_recording(recording: Recording) -> Recording:
 
 
 def secrets_of(recording: Recording) -> Secrets:
-    """Find the secrets in a run's sources, arguments, shell commands and error messages."""
+    """Find the secrets in a run's sources, arguments, options of `gym.make`, shell commands and error messages."""
     logs = [recording.launcher, *recording.processes, *recording.second_run]
     events = [event for log in logs for event in log.events]
     messages = [event for event in events if isinstance(event, (End, Failure, Guarded, Outcome, WorkerCrashed))]
+    sources = {event.text for event in events if isinstance(event, Source)}
+    # An option's value may have come from a file, so that no source holds it. It is searched as an assignment.
+    environments = [event for event in events if isinstance(event, Environment)]
+    options = {f"{name} = {written}" for event in environments for name, written in event.options.items()}
     return Secrets(
-        sources={event.text for event in events if isinstance(event, Source)},
+        sources=sources | options,
         arguments=recording.launch.arguments,
         texts={field for event in messages for field in msgspec.structs.astuple(event) if isinstance(field, str)},
     )
@@ -58,6 +62,8 @@ def mask_strings(data: Data, secrets: Secrets) -> Data:
             return dataclasses.replace(value, **fields)
         if isinstance(value, dict):
             return {masked(key): masked(item) for key, item in value.items()}
+        if isinstance(value, tuple) and hasattr(value, "_make"):  # a named tuple, such as a stack's frame
+            return value._make(map(masked, value))
         if type(value) in (list, tuple):
             return type(value)(map(masked, value))
         return value
