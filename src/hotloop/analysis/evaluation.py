@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from hotloop.analysis.call_tree import NETWORK_PROBES
 from hotloop.analysis.libraries import runs_network
 from hotloop.analysis.marks import statements_in
 from hotloop.analysis.names import words_in
@@ -135,7 +136,7 @@ def _only_plays(stack: Stack, branch: list[Slice], program: Program, phases: Pha
     if not stepping or not stepping[0].loops or storing > _STRAY_SHARE * seconds_of(branch):
         return False
     stores = any(phases.role(statement) == "replay" for statement in stepping[0].loops[0].body)
-    return not stores and any(runs_network(part.stack) or part.probe in ("predict", "network") for part in branch)
+    return not stores and any(runs_network(part.stack) or part.probe in NETWORK_PROBES for part in branch)
 
 
 def _recurs(span: Span, nodes: set[int]) -> bool:

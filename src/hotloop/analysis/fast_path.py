@@ -160,12 +160,10 @@ def _read_network(profile: Profile, network: Network, reading: _Reading) -> None
 def _read_optimizer(profile: Profile, reading: _Reading) -> None:
     built = profile.log.last(OptimizerBuilt) or OptimizerBuilt("", node=-1)
     options = built.settings
-    reading.settings |= {"optimizer": _OPTIMIZERS.get(built.name), "learning_rate": None}
     if built.name and built.name not in _OPTIMIZERS:
-        del reading.settings["optimizer"]
         reading.differences.append(f"it uses the preset's optimizer and learning rate, and not {built.name}")
-        del reading.settings["learning_rate"]
         return
+    reading.settings |= {"optimizer": _OPTIMIZERS.get(built.name), "learning_rate": None}
     reading.settings |= {setting: options[name] for name, setting in _OPTIMIZER_SETTINGS.items() if name in options}
     reading.settings |= {"learning_rate_schedule": "constant", "amsgrad": bool(options.get("amsgrad"))}
     for name, fixed in _FIXED_OPTIMIZER_OPTIONS.items():
@@ -197,7 +195,7 @@ def _read_clipping(profile: Profile, reading: _Reading) -> None:
 def _read_schedule(profile: Profile, reading: _Reading) -> None:
     span, calls = profile.span, profile.detail.network_calls
     cycles = span.total("cycles") or 1.0
-    rows = sum(call.calls * call.rows for call in calls if call.trained or call.method in ("fit", "train_on_batch"))
+    rows = sum(call.calls * call.rows for call in calls if call.trained or call.is_keras_update)
     batch, burst = round(rows / span.updates), round(span.updates / cycles)
     if batch == 1 and burst > 1:
         batch, burst = burst, 1

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hotloop.analysis.detail import Detail
-from hotloop.analysis.phases import Slice
+from hotloop.analysis.phases import Slice, seconds_of
 from hotloop.analysis.timeline import Span
 from hotloop.recording.events import Frame, GpuUsed, Operator, Usage
 from hotloop.recording.model import Log, Stack
@@ -81,7 +81,7 @@ def with_gpu_wait(slices: list[Slice], gpu: Gpu, detail: Detail) -> list[Slice]:
         traffic = gpu.lines.get((frame.file, frame.line)) if frame else None
         return traffic is not None and traffic.syncs + traffic.transfers > 0 and part.probe != "backward"
 
-    blocked = sum(part.seconds for part in slices if can_wait(part))
+    blocked = seconds_of(filter(can_wait, slices))
     if not waiting or not blocked:
         return slices
     fraction = min(0.98, waiting / blocked)
@@ -89,6 +89,6 @@ def with_gpu_wait(slices: list[Slice], gpu: Gpu, detail: Detail) -> list[Slice]:
     for part in slices:
         if can_wait(part):
             divided.append(dataclasses.replace(part, phase="gpu-wait", seconds=part.seconds * fraction))
-            part = dataclasses.replace(part, seconds=part.seconds * (1 - fraction))
+            part = part.scaled(1 - fraction)
         divided.append(part)
     return divided

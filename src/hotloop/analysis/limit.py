@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hotloop.analysis.libraries import purpose_of_calls
-from hotloop.analysis.phases import Slice
+from hotloop.analysis.phases import Slice, seconds_of
 from hotloop.analysis.profile import Profile
-from hotloop.recording.events import MatrixRate, Operator, Tick
+from hotloop.recording.events import Operator, Tick
 
 _FLOPS_WORTH_SHARING = 2e8  # per update; below this, more threads buy nothing
 _FEWEST_STEPS = 20
@@ -54,9 +54,9 @@ def arithmetic_share(profile: Profile) -> float | None:
 
 
 def _flops_per_second(profile: Profile, flops: float) -> float | None:
-    rate = profile.recording.launcher.last(MatrixRate)
+    rate = profile.flops_per_core
     cores = profile.launch.cores if flops / (profile.span.updates or 1) > _FLOPS_WORTH_SHARING else 1
-    return rate.flops_per_core * max(1, cores) if rate else None
+    return rate * max(1, cores) if rate else None
 
 
 def needed_flops(profile: Profile) -> float:
@@ -75,13 +75,12 @@ def needed_flops(profile: Profile) -> float:
         if call.network not in detail.networks or not call.calls * call.rows:  # as for a mask that selects nothing
             continue
         flops = call.calls * call.rows * detail.networks[call.network].flops_per_row
-        learns = call.trained or call.method in ("fit", "train_on_batch")
         if not flops:  # torch's come from the operators under the call, shared among the shapes called there
             stack = detail.log.stack(call.node)
             inside = sum(n for node, n in forward.items() if n and detail.log.stack(node)[: len(stack)] == stack)
             rows_here = sum(other.calls * other.rows for other in detail.network_calls if other.node == call.node)
             flops = inside * call.calls * call.rows / rows_here
-        if learns:
+        if call.trained or call.is_keras_update:
             total += _TRAINING_PASSES * flops
         elif profile.phase_of(call) == "act":
             total += flops
@@ -97,7 +96,7 @@ def _best_step_seconds(profile: Profile) -> float:
     waits = [part for part in profile.slices if part.probe == "env" and (part.phase != "env" or _sleeps(part))]
     inside = profile.span.probe_seconds().get("env", 0.0)
     evaluated = profile.evaluation.steps if profile.evaluation else 0
-    costs = [max(0.0, inside - sum(part.seconds for part in waits)) / (profile.span.steps + evaluated)]
+    costs = [max(0.0, inside - seconds_of(waits)) / (profile.span.steps + evaluated)]
     steps = seconds = 0.0
     for tick in (tick for tick in profile.log.all(Tick) if not tick.rested):
         steps, seconds = steps + tick.steps, seconds + tick.probes.get("env", 0.0)
@@ -113,14 +112,14 @@ def _sleeps(part: Slice) -> bool:
 
 def gpu_speedup(profile: Profile) -> float | None:
     """Estimate roughly what a GPU would give a script that ran on the CPU, as it stands."""
-    rate = profile.recording.launcher.last(MatrixRate)
+    rate = profile.flops_per_core
     flops = sum(operator.flops for operator in profile.detail.operators) or needed_flops(profile)
     if not rate or not flops or profile.gpu.name or not profile.span.seconds:
         return None
     traffic = profile.gpu.total
-    networks = sum(part.seconds for part in profile.slices_of("act", "forward", "backward", "update"))
+    networks = seconds_of(profile.slices_of("act", "forward", "backward", "update"))
     in_kernels = sum(row.seconds for row in profile.detail.operators if _is_large(row))
-    on_cpu = min(networks, max(in_kernels, 2 * flops / rate.flops_per_core))  # kernels reach half of the matrix rate
+    on_cpu = min(networks, max(in_kernels, 2 * flops / rate))  # kernels reach half of the matrix rate
     overhead = traffic.launches * _LAUNCH_SECONDS + (traffic.transfers + traffic.syncs) * _ROUND_TRIP_SECONDS
     return profile.span.seconds / (profile.span.seconds - on_cpu + flops / _TYPICAL_GPU_FLOPS + overhead)
 

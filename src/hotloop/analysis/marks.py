@@ -4,23 +4,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable
 
+from hotloop.analysis.call_tree import LEARNING_PROBES, NETWORK_PROBES
 from hotloop.analysis.detail import Detail
 from hotloop.analysis.libraries import runs_network
 from hotloop.recording.events import Tick
 from hotloop.recording.model import Log, Stack
 from hotloop.source import syntax
 from hotloop.source.program import Program, Statement
-
-_MARK_OF_PROBE = {
-    "env": "env",
-    "backward": "learn",
-    "optimizer": "learn",
-    "update": "learn",
-    "fit": "learn",
-    "predict": "network",
-    "network": "network",
-}
-_STEPS = {"optimizer", "update", "fit"}
 
 
 class Marks:
@@ -38,10 +28,9 @@ class Marks:
             for node, probe in {sample[:2] for tick in source.all(Tick) for sample in tick.samples}:
                 self._mark_sample(source.stack(node), probe)
         for call in detail.network_calls:
-            if call.method not in ("fit", "train_on_batch"):
-                self._mark(detail.log.stack(call.node), "network")
-        for statement in self.array_updates:
-            self._marks[statement] |= {"learn", "update"}
+            if not call.is_keras_update:
+                self._mark(statements_in(program, detail.log.stack(call.node)), "network")
+        self._mark(self.array_updates, "learn", "update")
 
     def has(self, statement: Statement, mark: str) -> bool:
         """The marks are env, network, learn (any part of learning), backward, and update (a change of weights)."""
@@ -51,17 +40,19 @@ class Marks:
         return [statement for statement in statements if self.has(statement, mark)]
 
     def _mark_sample(self, stack: Stack, probe: str) -> None:
-        if probe in _MARK_OF_PROBE:
-            self._mark(stack, _MARK_OF_PROBE[probe])
-            self._mark(stack, "update" if probe in _STEPS else probe)
-        elif runs_network(stack) or self._array_networks.intersection(statements_in(self._program, stack)):
-            self._mark(stack, "network")
-        elif any(statement in self.array_updates for statement in statements_in(self._program, stack)):
-            self._mark(stack, "learn")
+        statements = statements_in(self._program, stack)
+        if probe == "env":
+            self._mark(statements, "env")
+        elif probe in LEARNING_PROBES:
+            self._mark(statements, "learn", "backward" if probe == "backward" else "update")
+        elif probe in NETWORK_PROBES or runs_network(stack) or self._array_networks.intersection(statements):
+            self._mark(statements, "network")
+        elif any(statement in self.array_updates for statement in statements):
+            self._mark(statements, "learn")
 
-    def _mark(self, stack: Stack, mark: str) -> None:
-        for statement in statements_in(self._program, stack):
-            self._marks[statement].add(mark)
+    def _mark(self, statements: list[Statement], *marks: str) -> None:
+        for statement in statements:
+            self._marks[statement].update(marks)
 
 
 def statements_in(program: Program, stack: Stack) -> list[Statement]:
@@ -88,7 +79,7 @@ def _updates_array(statement: Statement, detail: Detail) -> bool:
         and isinstance(node.value.op, ast.Add | ast.Sub)
     ):
         target, terms = node.targets[0], syntax.operands(node.value, ast.Add, ast.Sub)
-        if syntax.base_path(target) not in statement.reads - {None} and not isinstance(target, ast.Subscript):
+        if syntax.base_path(target) not in statement.reads and not isinstance(target, ast.Subscript):
             return False
     else:
         return False

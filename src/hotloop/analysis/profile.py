@@ -14,11 +14,11 @@ from hotloop.analysis.evaluation import evaluation_of
 from hotloop.analysis.functions import FunctionCost, LibraryFunctions
 from hotloop.analysis.marks import Marks, statements_in
 from hotloop.analysis.memory import MemoryUse, memory_of
-from hotloop.analysis.phases import Phases, Slice, shares_of
+from hotloop.analysis.phases import Phases, Slice, seconds_of, shares_of
 from hotloop.analysis.timeline import timeline_of
 from hotloop.analysis.trends import Trend, trend_of
 from hotloop.analysis.workers import WorkerProcess, with_workers_steps, workers_of
-from hotloop.recording.events import Environment, Located, NetworkCall, Operator, Outcome, Source, Value
+from hotloop.recording.events import Environment, Located, MatrixRate, NetworkCall, Operator, Outcome, Source, Value
 from hotloop.recording.model import Recording, Stack, lead_of
 from hotloop.source import project, syntax
 from hotloop.source.program import Program, Statement
@@ -150,10 +150,20 @@ class Profile:
     def environment(self) -> Environment | None:
         return self.log.last(Environment)
 
+    @property
+    def flops_per_core(self) -> float | None:
+        """How fast one of this computer's cores multiplies matrices, if that was measured."""
+        rate = self.recording.launcher.last(MatrixRate)
+        return rate.flops_per_core if rate else None
+
     # From evidence to the user's statements
 
     def statements_at(self, event: Located) -> list[Statement]:
         return statements_in(self.program, self.log.stack(event.node))
+
+    def innermost_lines(self, events: Iterable[Located]) -> list[Statement]:
+        """Return the user's innermost statement for each of these events that has one."""
+        return [line for event in events for line in self.statements_at(event)[-1:]]
 
     def statements_of(self, row: Operator | NetworkCall) -> list[Statement]:
         return statements_in(self.program, self.detail.log.stack(row.node))
@@ -178,7 +188,7 @@ class Profile:
         return [part for part in self.slices if part.phase in phases]
 
     def share_of(self, slices: Iterable[Slice]) -> float:
-        return sum(part.seconds for part in slices) / (self.span.seconds or 1.0)
+        return seconds_of(slices) / (self.span.seconds or 1.0)
 
     def operators_in(self, statements: Iterable[Statement]) -> list[Operator]:
         """Return the operators that ran under these statements, with the backward ones that undo them."""

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hotloop.analysis.phases import Slice
+from hotloop.analysis.phases import Slice, seconds_of
 from hotloop.analysis.tables import blamed_frame
 from hotloop.analysis.timeline import Span
 
@@ -91,7 +91,7 @@ def _part(span: Span, slices: list[Slice]) -> _Part:
     for part in slices:
         frame = blamed_frame(part.stack) if part.phase != "act" else None
         lines[(frame.file, frame.line) if frame else None] += part.seconds * running
-    return _Part(span, lines, running * sum(part.seconds for part in slices if part.phase == "act"))
+    return _Part(span, lines, running * seconds_of(part for part in slices if part.phase == "act"))
 
 
 def _rising_costs(parts: list[_Part], is_long: bool) -> list[RisingCost]:

@@ -390,6 +390,11 @@ class NetworkCall(msgspec.Struct, omit_defaults=True):
     differentiated: Amount = 0.0  # ...which a backward pass went through
     trained: Amount = 0.0  # ...and so gave a gradient that an optimizer applied
 
+    @property
+    def is_keras_update(self) -> bool:
+        """Whether the method makes a whole update by itself. `trained` does not count such calls."""
+        return self.method in ("fit", "train_on_batch")
+
 
 class HookCalls(msgspec.Struct):
     """Calls that went through the hook of `torch.set_default_device`."""

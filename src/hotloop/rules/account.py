@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from hotloop.analysis.libraries import PIPES
 from hotloop.analysis.limit import arithmetic_share
-from hotloop.analysis.phases import Slice
+from hotloop.analysis.phases import NETWORK_PHASES, Slice
 from hotloop.analysis.profile import Profile
 from hotloop.recording.events import Failure
 from hotloop.rules.attribution import Findings
 
-_NETWORK_PHASES = ("act", "forward", "backward", "optimizer", "update", "gpu-wait")
 _NEAR_THE_LIMIT = 0.75  # of the time in the simulator and in arithmetic
 
 
@@ -43,9 +42,9 @@ def account_of(profile: Profile, findings: Findings) -> Account:
             rest[part.phase] += share
 
     floors = [arithmetic_share(process) for process in profile.processes]
-    in_networks = sum(rest[phase] for phase in _NETWORK_PHASES)
+    in_networks = sum(rest[phase] for phase in NETWORK_PHASES)
     arithmetic = min(in_networks, sum(floor or 0.0 for floor in floors) / len(floors))
-    for phase in _NETWORK_PHASES if in_networks else ():
+    for phase in NETWORK_PHASES if in_networks else ():
         rest[phase] *= 1 - arithmetic / in_networks
 
     named = sum(finding.share for finding in findings.major)

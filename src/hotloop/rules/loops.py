@@ -10,7 +10,7 @@ from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
 from hotloop.recording.events import NetworkCall, Operator
 from hotloop.rules.evidence import outside_networks, with_backward
-from hotloop.rules.rule import Waste, all_but, wasted
+from hotloop.rules.rule import Waste, all_but, seconds_in, wasted
 from hotloop.source import flow, syntax
 from hotloop.source.program import Statement
 
@@ -96,7 +96,7 @@ class SampleLoop:
         loop = self.loop
         whole = with_backward(profile, loop.body, [] if self.updates else _operators_fed_by(profile, loop))
         whole |= wasted(_freeing(profile, loop)) | wasted(_joining(profile, loop), _JOINING_SHARE)
-        one_pass = sum(part.seconds * fraction for part, fraction in whole.items()) / (loop.entries * loop.passes)
+        one_pass = seconds_in(whole) / (loop.entries * loop.passes)
         arithmetic = 0.0
         for call in self.calls:
             trial = profile.detail.trial(f"batched {'training' if call.differentiated else 'forward'}", call.network)

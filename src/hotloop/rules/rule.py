@@ -106,9 +106,9 @@ def wasted(slices: Iterable[Slice], fraction: float = 1.0) -> dict[Slice, float]
     return dict.fromkeys(slices, min(1.0, max(0.0, fraction)))
 
 
-def all_but(slices: Mapping[Slice, float], seconds_left: float) -> dict[Slice, float]:
+def all_but(slices: Waste, seconds_left: float) -> dict[Slice, float]:
     """Waste these parts of slices, except for what the mended code would still take."""
-    total = sum(part.seconds * fraction for part, fraction in slices.items())
+    total = seconds_in(slices)
     won = max(0.0, 1 - seconds_left / total) if total else 0.0
     return {part: fraction * won for part, fraction in slices.items()}
 

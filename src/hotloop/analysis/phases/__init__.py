@@ -4,7 +4,7 @@
 (`frameworks.py`) and the data flow of the user's own code (`roles.py`).
 """
 
-from hotloop.analysis.phases.slices import PHASES, Slice, seconds_of, shares_of
+from hotloop.analysis.phases.slices import NETWORK_PHASES, PHASES, Slice, seconds_of, shares_of
 from hotloop.analysis.phases.stacks import Phases
 
-__all__ = ["PHASES", "Phases", "Slice", "seconds_of", "shares_of"]
+__all__ = ["NETWORK_PHASES", "PHASES", "Phases", "Slice", "seconds_of", "shares_of"]

@@ -14,6 +14,7 @@ PHASES = (
     "env", "render", "preprocess", "act", "replay", "forward", "backward", "optimizer", "update",
     "gpu-wait", "logging", "checkpoint", "other",
 )  # fmt: skip
+NETWORK_PHASES = ("act", "forward", "backward", "optimizer", "update", "gpu-wait")
 _NO_PROBE = ""
 _UNKNOWN_NODE = -1
 

@@ -11,14 +11,10 @@ from hotloop.source import syntax
 from hotloop.source.program import Statement
 
 
-def statements_at(profile: Profile, event: Located) -> list[Statement]:
-    """Return the user's statements on the event's stack, outermost first."""
-    return statements_in(profile.program, watched_log(profile).stack(event.node))
-
-
 def innermost(profile: Profile, event: Located) -> Statement | None:
     """Return the last of the user's statements on the event's stack, even if that is inside a network."""
-    return next(reversed(statements_at(profile, event)), None)
+    statements = statements_in(profile.program, watched_log(profile).stack(event.node))
+    return statements[-1] if statements else None
 
 
 def caller(profile: Profile, event: Located) -> Statement | None:

@@ -19,6 +19,7 @@ from collections.abc import Iterator
 
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
+from hotloop.rules.learning import places
 from hotloop.rules.rule import Diagnosis, rule
 
 
@@ -29,7 +30,7 @@ from hotloop.rules.rule import Diagnosis, rule
 )
 def find(profile: Profile) -> Iterator[Diagnosis]:
     for event in profile.detail.log.all(events.OneHotTargets):
-        if line := profile.blame(profile.detail.log.stack(event.node)):
+        if line := places.caller(profile, event):
             yield Diagnosis(
                 line,
                 f"in all {event.rows} rows seen, at most one of the {event.actions} targets was not zero",

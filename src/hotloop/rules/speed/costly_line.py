@@ -25,8 +25,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hotloop.analysis import libraries
+from hotloop.analysis.call_tree import LEARNING_PROBES, NETWORK_PROBES
 from hotloop.analysis.functions import FunctionCost
-from hotloop.analysis.phases import Slice, seconds_of
+from hotloop.analysis.phases import NETWORK_PHASES, Slice, seconds_of
 from hotloop.analysis.profile import Profile
 from hotloop.rules import evidence
 from hotloop.rules.known_costs import info_builder, known_cost_of
@@ -36,8 +37,6 @@ from hotloop.source.program import Statement
 
 _LARGE_SHARE = 0.2
 _WON = 0.9  # the gain is worked out for a line that becomes ten times as cheap
-_NETWORK_PHASES = ("act", "forward", "backward", "optimizer", "update", "gpu-wait")
-_NETWORK_PROBES = ("backward", "optimizer", "update", "fit", "predict", "network")
 _COPYING = libraries.LibraryCode("copy.py")
 _MANY_RUNS_PER_STEP = 10
 _MEND_OF_CALL = {
@@ -67,9 +66,10 @@ def _is_in_librarys_environment(part: Slice) -> bool:
 
 
 def _is_arithmetic(profile: Profile, part: Slice) -> bool:
-    if part.probe in _NETWORK_PROBES or part.phase == "gpu-wait" or libraries.runs_network(part.stack):
+    is_probed = part.probe in LEARNING_PROBES or part.probe in NETWORK_PROBES
+    if is_probed or part.phase == "gpu-wait" or libraries.runs_network(part.stack):
         return True
-    if part.phase not in _NETWORK_PHASES or _COPYING.is_on(part.stack):
+    if part.phase not in NETWORK_PHASES or _COPYING.is_on(part.stack):
         return False
     if profile.marks.array_updates or not profile.detail.operators:
         return not known_cost_of([part])  # NumPy's, JAX's and compiled arithmetic cannot be told from the rest
@@ -108,7 +108,7 @@ def _function(profile: Profile, function: FunctionCost) -> Iterator[Diagnosis]:
     known = known_cost_of(function.slices)
     if function.phase == "env" and not (known and known.caller and function.frame in known.code):
         return  # what a library's simulator does inside is not the user's to mend
-    if function.phase in _NETWORK_PHASES and not known:
+    if function.phase in NETWORK_PHASES and not known:
         return
     line = (info_builder(profile) if known and known.is_about_info else None) or function.origin
     if line and profile.share_of(function.slices) >= (known.smallest_share if known else _LARGE_SHARE):

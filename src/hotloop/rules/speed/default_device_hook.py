@@ -17,11 +17,11 @@ from collections.abc import Iterator
 
 from hotloop import text
 from hotloop.analysis import libraries
-from hotloop.analysis.phases import Slice
+from hotloop.analysis.phases import Slice, seconds_of
 from hotloop.analysis.profile import Profile
 from hotloop.recording import events
 from hotloop.rules import evidence
-from hotloop.rules.rule import Diagnosis, rule, seconds_in, wasted
+from hotloop.rules.rule import Diagnosis, rule, wasted
 
 _HOOK = libraries.LibraryCode("torch/utils/_device.py")
 _MOST_OF_A_CALL = 0.7
@@ -39,11 +39,10 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         return
     waste: dict[Slice, float] = {}
     for stage in {part.probe for part in hooked}:
-        seconds = (trial.before - trial.after) * sum(
-            row.calls for row in profile.detail.hook_calls if row.stage == stage
-        )
+        calls_in_stage = sum(row.calls for row in profile.detail.hook_calls if row.stage == stage)
+        seconds = (trial.before - trial.after) * calls_in_stage
         parts = [part for part in profile.slices if part.probe == stage and (part in hooked or stage)]
-        waste |= wasted(parts, min(_MOST_OF_A_CALL, seconds / (seconds_in(wasted(parts)) or 1.0)))
+        waste |= wasted(parts, min(_MOST_OF_A_CALL, seconds / (seconds_of(parts) or 1.0)))
     yield Diagnosis(
         lines[-1],
         f"the hook runs {evidence.per_unit(profile, calls, 'time')}; "

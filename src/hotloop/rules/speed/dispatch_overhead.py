@@ -31,8 +31,9 @@ import math
 from collections.abc import Iterator
 
 from hotloop import text
+from hotloop.analysis.phases import seconds_of
 from hotloop.analysis.profile import Profile
-from hotloop.recording.events import MatrixRate, Operator, OptimizerBuilt
+from hotloop.recording.events import Operator, OptimizerBuilt
 from hotloop.rules import evidence, loops
 from hotloop.rules.rule import Breadth, Diagnosis, all_but, rule, wasted
 from hotloop.source.program import Statement
@@ -75,7 +76,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     ]
     if not backward_passes and (profile.gpu.name or profile.share_of(slices) < _LARGE_ACTING_SHARE):
         return
-    seconds = sum(part.seconds for part in slices)
+    seconds = seconds_of(slices)
     needed = _replay_seconds(profile, operators, seconds)
     if needed is None or needed > (1 - _LEAST_OVERHEAD) * seconds:
         return
@@ -107,14 +108,14 @@ def _replay_seconds(profile: Profile, operators: list[Operator], plain_seconds: 
     if profile.gpu.name:
         busy = profile.gpu.busy_share
         return None if busy is None else busy * profile.span.seconds + calls
-    rate = profile.recording.launcher.last(MatrixRate)
+    rate = profile.flops_per_core
     if not rate or not operators:
         return None
     launched = [row for row in operators if "launch" in row.roles]
-    matrices = sum(row.flops / _share_of_matrix_rate(row) for row in operators) / rate.flops_per_core
+    matrices = sum(row.flops / _share_of_matrix_rate(row) for row in operators) / rate
     if any(row.flops and row.dtype not in ("", "float32") for row in operators):  # those products stay with PyTorch
         matrices = sum(row.seconds for row in operators if row.flops)
-    per_element = _FLOPS_PER_ELEMENT / rate.flops_per_core
+    per_element = _FLOPS_PER_ELEMENT / rate
     others = sum(row.calls * (_SECONDS_PER_OPERATOR + math.prod(row.output) * per_element) for row in launched)
     return matrices + others + calls
 
@@ -136,11 +137,11 @@ def _cpu_evidence(profile: Profile, operators: list[Operator], seconds: float, n
     claim = f"{count} take {now}, where their arithmetic and one replay would take about {later}"
     products = [row for row in profile.detail.timings if row.name in _MATRIX_PRODUCTS]
     in_products = sum(row.seconds for row in products if row.seconds > row.calls * _LONG_PRODUCT_SECONDS)
-    rate = profile.recording.launcher.last(MatrixRate)
+    rate = profile.flops_per_core
     if rate is None or in_products < needed or in_products < _LARGE_SHARE * seconds:
         return claim
     reached = sum(row.flops for row in operators) / in_products
-    return f"{claim}; the matrix products reach {reached / 1e9:.0f} of a core's {rate.flops_per_core / 1e9:.0f} GFLOP/s"
+    return f"{claim}; the matrix products reach {reached / 1e9:.0f} of a core's {rate / 1e9:.0f} GFLOP/s"
 
 
 def _gpu_evidence(profile: Profile) -> str:

@@ -30,7 +30,6 @@ from collections.abc import Iterator
 
 from hotloop import text
 from hotloop.analysis.profile import Profile
-from hotloop.recording import events
 from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, all_but, rule, seconds_in, wasted
 from hotloop.source import flow
@@ -71,9 +70,9 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 
 def _arithmetic_seconds(profile: Profile, region: list[Statement]) -> float:
-    rate, networks = profile.recording.launcher.last(events.MatrixRate), profile.detail.networks
+    rate, networks = profile.flops_per_core, profile.detail.networks
     calls = [call for call in profile.detail.network_calls if set(region).intersection(profile.statements_of(call))]
     flops = sum(
         call.calls * call.rows * networks[call.network].flops_per_row for call in calls if call.network in networks
     )
-    return _ARITHMETIC_COST * flops / rate.flops_per_core if rate else 0.0
+    return _ARITHMETIC_COST * flops / rate if rate else 0.0

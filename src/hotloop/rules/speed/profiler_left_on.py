@@ -56,9 +56,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
             )
 
     tracing = [part for part in profile.slices if _ANOMALY_FRAMES.is_on(part.stack)]
-    switched = [
-        found[-1] for event in profile.log.all(events.AnomalyDetection) if (found := profile.statements_at(event))
-    ]
+    switched = profile.innermost_lines(profile.log.all(events.AnomalyDetection))
     if switched and tracing:
         yield Diagnosis(
             switched[0],

@@ -49,7 +49,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     groups = [group for group in unused if _is_frequent(profile, group[0])]
     if not groups:
         return
-    windows = [found[-1] for event in profile.log.all(events.WindowOpened) if (found := profile.statements_at(event))]
+    windows = profile.innermost_lines(profile.log.all(events.WindowOpened))
     if len(windows) == 1:  # closing it also frees the rarer lines that step or reset the same game
         groups += [group for group in unused if group not in groups and profile.marks.has(group[0], "env")]
     slices = [part for _, parts in groups for part in parts]

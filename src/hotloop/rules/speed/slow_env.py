@@ -52,7 +52,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     if profile.share_of(slices) < _DOMINANT or seconds_of(slices) / profile.units < _CHEAP_STEP_SECONDS:
         return
     cost = f"the environment takes {evidence.cost_per_unit(profile, slices)}"
-    stepping = {found[-1] for event in profile.log.all(events.Environment) if (found := profile.statements_at(event))}
+    stepping = profile.innermost_lines(profile.log.all(events.Environment))
     own = [(line, parts) for line, parts in groups if line not in stepping and _is_own_work(profile, line, parts)]
     hottest = own[:_MOST_LINES]
     hot_slices = [part for _, parts in hottest for part in parts]

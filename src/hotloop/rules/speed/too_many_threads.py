@@ -30,9 +30,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     """Report a trial in which one thread won all rounds but one."""
     state = profile.log.last(events.TorchState)
     for trial in profile.log.all(events.SwitchTrial):
-        savings = sorted(
-            1 - after / before for before, after in zip(trial.before, trial.after, strict=False) if before > 0
-        )
+        savings = sorted(1 - after / before for before, after in zip(trial.before, trial.after, strict=False))
         if trial.name != "one-thread" or len(savings) < 3 or savings[1] < _SMALLEST_GAIN or not state:
             continue
         saving = statistics.median(savings)

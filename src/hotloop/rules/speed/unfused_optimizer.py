@@ -35,7 +35,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     """Report the optimizers for which the user has a way to pass `fused`."""
     trials = [trial for trial in profile.detail.log.all(events.Trial) if trial.name == "fused"]
     built = [event for event in profile.log.all(events.OptimizerBuilt) if _mend(profile, event) is not None]
-    lines = [line for event in built for line in profile.statements_at(event)[-1:]]
+    lines = profile.innermost_lines(built)
     if not trials or not lines:
         return
     gain = sum(trial.before for trial in trials) / sum(trial.after for trial in trials)
