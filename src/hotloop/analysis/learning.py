@@ -24,6 +24,7 @@ class Discounting:
 
 
 def discountings(profile: Profile) -> list[Discounting]:
+    """Return each term of a sum in the user's code that multiplies something by a discount."""
     found = []
     for statement in profile.program.statements:
         node = statement.node
@@ -71,7 +72,10 @@ def _unwrapped(term: ast.AST) -> ast.AST:
 
 
 def _is_monte_carlo_sum(profile: Profile, statement: Statement, future: list[ast.AST]) -> bool:
-    """`G = r + gamma * G` from zero. Not if G starts from an estimate, nor `Q[s, a] += r + gamma * Q[t].max()`."""
+    """Say whether the statement adds up a return from zero, as `G = r + gamma * G` does.
+
+    A sum that starts from a network's estimate bootstraps, and so does `Q[s, a] += r + gamma * Q[t].max()`.
+    """
     for factor in future:
         parts = list(ast.walk(factor))
         if any(isinstance(part, ast.Call) or isinstance(getattr(part, "slice", None), ast.Tuple) for part in parts):

@@ -10,7 +10,7 @@ INTERRUPTED = (-2, -15, 0xC000013A)  # SIGINT, SIGTERM, and Ctrl-C on Windows
 
 
 def exit_in_words(status: int) -> str:
-    """It completes "the script ..."."""
+    """Return words that follow "the script", such as `was killed by SIGSEGV`."""
     if status < 0:
         return f"was killed by {_SIGNALS.get(-status, f'signal {-status}')}"
     return f"was ended by {_WINDOWS_FAULTS[status]}" if status in _WINDOWS_FAULTS else f"exited with status {status}"

@@ -11,6 +11,7 @@ DEEPEST_VALUE = 20
 
 
 def excesses(recording: Recording) -> Iterator[str]:
+    """Yield words for each limit on depth that the recording exceeds."""
     for log in (*recording.processes, *recording.second_run):
         if _has_too_deep_a_stack(log):
             yield f"a call stack over {DEEPEST_STACK:,} deep"

@@ -60,7 +60,10 @@ class Log:
                 self._correct_skid(tick)
 
     def _correct_skid(self, tick: Tick) -> None:
-        """No node that gains samples ever gives any away, so a tick that is stored corrected stays as it is."""
+        """Move the tick's samples to the nodes that earned them.
+
+        Doing so twice changes nothing, since no node that gains samples ever gives any away.
+        """
         if self._skid_moves:
             seconds: defaultdict[tuple[int, str], float] = defaultdict(float)
             for node, probe, weight in tick.samples:

@@ -8,7 +8,7 @@ _LONGEST_SILENCE_SHARE = 0.01  # of the run so far, since the recorder writes le
 
 
 def outcome_so_far(recording: Recording, written_at: float, now: float) -> Outcome:
-    """Judge by the script's last words, and by when the run's files were last written.
+    """Judge by the script's last `End` event, and by when the run's files were last written.
 
     A process number would not do, since the run may be on another machine of a cluster.
     """

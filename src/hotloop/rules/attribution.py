@@ -53,15 +53,15 @@ def findings_of(profile: Profile, ignored: Collection[str] = ()) -> Findings:
     failed: list[str] = []
     claims = _merged(_claims(profile, failed))
     claims = [claim for claim in claims if not _is_explained(claim, claims)]
-    heard = [claim for claim in claims if claim.rule.name not in ignored and not _is_silenced(profile, claim)]
-    silenced = len(claims) - len(heard)
+    pending = [claim for claim in claims if claim.rule.name not in ignored and not _is_silenced(profile, claim)]
+    silenced = len(claims) - len(pending)
 
     processes = profile.processes
     left = {p: p.seconds / (one.span.seconds or 1.0) / len(processes) for one in processes for p in one.slices}
     remainder = 1.0
     major, minor = [], []
-    while heard:
-        claim = heard.pop(max(range(len(heard)), key=lambda index: _priority(heard[index], left)))
+    while pending:
+        claim = pending.pop(max(range(len(pending)), key=lambda index: _priority(pending[index], left)))
         share = min(_share(claim.diagnosis, left), remainder - _SMALLEST_REMAINDER)
         finding = _finding(profile, claim, share, remainder / (remainder - share))
         is_costly = share >= min(_MATTERS_NOW, _MATTERS_LATER * remainder)
@@ -81,7 +81,7 @@ def rules_for(profile: Profile) -> list[Rule]:
         return []
     if profile.timeline.basis != "stacks":
         return list(all_rules().values())
-    # A job that is not seen to learn may be showing its agent off, where drawing and waiting are wanted.
+    # A job that is not seen to learn may be running a demonstration, where drawing and waiting are wanted.
     learns = any(profile.shares[phase] for phase in _LEARNING_PHASES)
     return [rule for rule in all_rules().values() if rule.from_stacks and (learns or rule.breadth == Breadth.LINE)]
 
@@ -191,6 +191,7 @@ def _finding(profile: Profile, claim: _Claim, share: float, gain: float) -> Find
 def _columns(node: ast.AST, line: str) -> tuple[int, int]:
     """Return where the node lies on its first line, in characters. The parser counts UTF-8 bytes."""
     on_one_line = getattr(node, "end_lineno", None) == getattr(node, "lineno", 0)
-    start, end = getattr(node, "col_offset", 0), getattr(node, "end_col_offset", None) if on_one_line else None
+    start = getattr(node, "col_offset", 0)
+    end = getattr(node, "end_col_offset", None) if on_one_line else None
     encoded = line.rstrip().encode(errors="replace")
     return len(encoded[:start].decode(errors="ignore")), len(encoded[:end].decode(errors="ignore"))

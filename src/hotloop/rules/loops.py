@@ -50,7 +50,10 @@ def loop_at(profile: Profile, statement: Statement, passes_seen: float = 0.0) ->
 
 
 def _entries(profile: Profile, loop: Statement, fallback: float) -> float:
-    """A plain neighbour runs once for each time the loop is entered, however the loop is left."""
+    """Return how often the loop was entered, which is how often a simple statement in the same block ran.
+
+    The header's own count would depend on how the loop is left.
+    """
     for other in loop.scope.statements:
         plain = len(other.body) == 1 and not any(
             isinstance(part, (*syntax.COMPREHENSIONS, ast.Lambda)) for part in other.parts

@@ -45,7 +45,9 @@ class StackInContext:
         """The phase of the outermost single-purpose function. An optimizer's closure is not the optimizer."""
         start = self.stack.index(CLOSURE_FRAME) if CLOSURE_FRAME in self.stack else 0
         for frame in self.stack[start:]:
-            if phase := frame.phase if frame.phase in _OUTPUT_PHASES else libraries.phase_of_frame(frame):
+            if frame.phase in _OUTPUT_PHASES:
+                return frame.phase
+            if phase := libraries.phase_of_frame(frame):
                 return phase
         return None
 

@@ -86,7 +86,9 @@ def _shape_of(profile: Profile, statement: Statement, node: ast.expr) -> events.
     """Return the shape of a named array or number, or of arithmetic on such, and None for anything else."""
     if isinstance(node, ast.BinOp) and type(node.op) in _SYMBOLS.values():
         left, right = (_shape_of(profile, statement, side) for side in (node.left, node.right))
-        return left if right in ((), left) else right if left == () else None
+        if left == ():
+            return right
+        return left if right in ((), left) else None
     if profile.number(statement, node) is not None:
         return ()
     value = profile.value(statement, node)

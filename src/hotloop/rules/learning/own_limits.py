@@ -61,7 +61,9 @@ def _is_counter(side: ast.expr, forced: ForcedTimeLimits) -> bool:
 def _number(profile: Profile, statement: Statement, side: ast.expr) -> float | None:
     if isinstance(side, ast.BinOp) and isinstance(side.op, ast.Add | ast.Sub):
         left, right = (_number(profile, statement, part) for part in (side.left, side.right))
-        return None if left is None or right is None else left + right if isinstance(side.op, ast.Add) else left - right
+        if left is None or right is None:
+            return None
+        return left + right if isinstance(side.op, ast.Add) else left - right
     return profile.number(statement, side)
 
 
@@ -71,7 +73,8 @@ def _may_end_episode(statement: Statement) -> bool:
         return not any("max_episode_steps" in path for path in statement.reads)
     inner = statement.body[1:]
     jumps = any(isinstance(s.node, ast.Break | ast.Return) or "reset" in s.called_names for s in inner)
-    return jumps or any(getattr(getattr(s.node, "value", None), "value", None) is True for s in inner)
+    values = [getattr(s.node, "value", None) for s in inner]
+    return jumps or any(isinstance(value, ast.Constant) and value.value is True for value in values)
 
 
 def _is_about_an_ending(statement: Statement) -> bool:

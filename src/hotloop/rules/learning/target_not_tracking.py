@@ -42,7 +42,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     if not measured(profile, ValueTargets):
         return
     for event in measured(profile, TargetNetwork):
-        if diagnosis := _shared(profile, event) if event.shared else _stuck(profile, event):
+        diagnosis = _shared(profile, event) if event.shared else _stuck(profile, event)
+        if diagnosis:
             yield diagnosis
             return
 
@@ -92,8 +93,10 @@ def _mentions(statement: Statement, names: list[str]) -> set[str]:
         is_named = getattr(part, "id", getattr(part, "attr", None)) in names
         if is_named and isinstance(getattr(part, "ctx", None), ast.Load):
             parent = statement.parent_of(part)
-            is_called = isinstance(parent, ast.Call) and parent.func is part
-            uses.add("()" if is_called else parent.attr if isinstance(parent, ast.Attribute) else "passes")
+            if isinstance(parent, ast.Call) and parent.func is part:
+                uses.add("()")
+            else:
+                uses.add(parent.attr if isinstance(parent, ast.Attribute) else "passes")
     return uses
 
 

@@ -32,6 +32,7 @@ from collections.abc import Iterator
 from hotloop.analysis import learning
 from hotloop.analysis.profile import Profile
 from hotloop.analysis.vitals import measured, watch_of
+from hotloop.recording.events import Environment
 from hotloop.recording.learning_events import Bootstrap, ForcedTimeLimits, LearningWatch
 from hotloop.rules.learning import corrupt_transitions, own_limits, places
 from hotloop.rules.learning.unchecked import FARTHEST_TIME_LIMIT, FEWEST_TRANSITIONS
@@ -52,12 +53,13 @@ _MERGERS = {"logical_or", "max", "maximum", "any", "bitwise_or"}
 def find(profile: Profile) -> Iterator[Diagnosis]:
     watch, environment = watch_of(profile), profile.environment
     forced = next(iter(measured(profile, ForcedTimeLimits)), None)
-    if not (watch and environment and forced) or not _is_fair(profile, forced):
+    if not (watch and environment and forced) or not _is_fair(profile, environment, forced):
         return
     step = places.innermost(profile, forced)
+    if step is None:
+        return
     limit = f"{environment.name}'s limit of {forced.limit:,} steps"
-    for event in measured(profile, Bootstrap) if step else ():
-        assert step is not None
+    for event in measured(profile, Bootstrap):
         truncated = event.truncated
         if truncated.rows < FEWEST_TRANSITIONS or event.ordinary.high < SOME:
             continue
@@ -79,10 +81,9 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
             return
 
 
-def _is_fair(profile: Profile, forced: ForcedTimeLimits) -> bool:
+def _is_fair(profile: Profile, environment: Environment, forced: ForcedTimeLimits) -> bool:
     """Say whether the script can meet this limit, and would treat it as it treated the forced one."""
-    assert profile.environment is not None
-    sees_the_clock = any("TimeAware" in name or "TimeFeature" in name for name in profile.environment.wrappers)
+    sees_the_clock = any("TimeAware" in name or "TimeFeature" in name for name in environment.wrappers)
     if forced.limit > FARTHEST_TIME_LIMIT or forced.ignored or sees_the_clock:
         return False
     is_cleared = own_limits.may_end_sooner(profile, forced) or own_limits.counts_unseen(profile, forced)

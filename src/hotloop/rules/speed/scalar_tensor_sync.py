@@ -30,7 +30,7 @@ from hotloop.analysis.profile import Profile
 from hotloop.rules import evidence
 from hotloop.rules.loops import sample_loops
 from hotloop.rules.rule import Diagnosis, rule, wasted
-from hotloop.source.program import Statement
+from hotloop.source.program import Scope, Statement
 
 _MANY_PER_STEP = 12
 _LINES_NAMED = 3
@@ -54,8 +54,10 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     if per_cycle < _MANY_PER_STEP:
         return
     lines = sorted(counts, key=lambda line: -counts[line])
-    places = [line for line in lines if line is next(other for other in lines if other.scope is line.scope)]
-    places = [*places, *(line for line in lines if line not in places)][:_LINES_NAMED]  # one for each function first
+    busiest_of_function: dict[Scope, Statement] = {}
+    for line in lines:
+        busiest_of_function.setdefault(line.scope, line)
+    places = list(dict.fromkeys([*busiest_of_function.values(), *lines]))[:_LINES_NAMED]
     named = ", ".join(
         f"{text.figure(counts[line] / profile.units)} at {profile.program.spot(line.file, line.line).words}"
         for line in places

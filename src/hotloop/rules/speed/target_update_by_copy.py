@@ -30,18 +30,18 @@ from hotloop.rules.rule import Diagnosis, rule, wasted
 from hotloop.source import flow
 
 _LOADERS = ("load_state_dict", "set_weights")
-_OFTEN = 0.2  # copies per update
+_OFTEN = 0.2  # copies per cycle
 _BLEND_SHARE = 0.25  # of the copying form's time that blending in place takes
 
 
 @rule("target-update-by-copy", "time", "Blend the target's weights in place.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
     """Report weights that are loaded in a good part of all cycles."""
-    updates = profile.span.total("cycles") or 1.0
+    cycles = profile.span.total("cycles") or 1.0
     loads = [
         s
         for s in profile.program.statements
-        if evidence.call_named(s, *_LOADERS) and profile.runs(s) >= _OFTEN * updates
+        if evidence.call_named(s, *_LOADERS) and profile.runs(s) >= _OFTEN * cycles
     ]
     if not loads:
         return

@@ -19,9 +19,13 @@ import ast
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 from hotloop import text
+from hotloop.analysis.phases import Slice
 from hotloop.analysis.profile import Profile
+from hotloop.recording.events import Operator
 from hotloop.rules import evidence
 from hotloop.rules.rule import Diagnosis, all_but, rule, wasted
 from hotloop.source import syntax
@@ -29,6 +33,14 @@ from hotloop.source.program import Statement
 
 _CONSTRUCTOR = re.compile(r"^(as_)?tensor$|Tensor$")
 _STACK_SECONDS_PER_ARRAY = 2e-7
+_NEARBY_LINES = 5
+
+
+class _Site(NamedTuple):
+    line: Statement
+    call: ast.Call
+    slices: list[Slice]
+    operator: Operator  # the one that makes the line's largest tensor
 
 
 @rule(
@@ -40,24 +52,22 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
     """Report the tensor constructors that were seen to be given a sequence of arrays."""
     sites = []
     for line, slices in evidence.by_statement(profile, profile.slices):
-        call = evidence.call_in(line, lambda call, line=line: _builds_from_arrays(profile, line, call))  # type: ignore[misc]
+        call = evidence.call_in(line, partial(_builds_from_arrays, profile, line))
         built = [row for row in profile.operators_in([line]) if row.name == "lift_fresh" and len(row.output) > 1]
         if call and built:
-            sites.append((line, call, slices, max(built, key=lambda row: math.prod(row.output))))
+            sites.append(_Site(line, call, slices, max(built, key=lambda row: math.prod(row.output))))
     if sites:
         line, call, _, built_here = sites[0]
-        slices = [part for site in sites for part in site[2]]
+        slices = [part for site in sites for part in site.slices]
+        arrays = sum(site.operator.calls * site.operator.output[0] for site in sites)
         yield Diagnosis(
             line,
             f"{text.plural(built_here.output[0], 'array')} become {text.shape(built_here.output)} "
             f"one number at a time, which takes {evidence.cost_per_unit(profile, slices)}",
-            all_but(
-                wasted(slices, 0.97),
-                sum(site[3].calls * site[3].output[0] for site in sites) * _STACK_SECONDS_PER_ARRAY,
-            ),
+            all_but(wasted(slices, 0.97), arrays * _STACK_SECONDS_PER_ARRAY),
             node=call,
-            region=[site[0] for site in sites if abs(site[0].line - line.line) <= 5],
-            also=[site[0] for site in sites],
+            region=[site.line for site in sites if abs(site.line.line - line.line) <= _NEARBY_LINES],
+            also=[site.line for site in sites],
         )
 
 
