@@ -12,11 +12,11 @@ from typing import Any
 from hotloop_recorder.detail.tally import Tally
 from hotloop_recorder.detail.targets import zeroes_untaken_actions
 from hotloop_recorder.detail.torch_networks import rows_in
+from hotloop_recorder.frameworks import first_input, has_regression_loss, known_shape, loss_name
 from hotloop_recorder.inspection import dtype_name, is_a
 from hotloop_recorder.recorder import Recorder
 
 _COLUMNS = ("node", "network", "method", "shape", "dtype", "rows", "calls")
-_REGRESSION_LOSSES = ("mse", "mae", "huber", "squared", "absolute", "cosh")
 
 
 class KerasNetworks:
@@ -67,9 +67,8 @@ class KerasNetworks:
         if id(model) not in self._models:
             self._models[id(model)] = model
             self._describe(model)
-        while isinstance(inputs, (list, tuple, dict)) and inputs:  # a model's inputs may be given by name
-            inputs = next(iter(inputs.values() if isinstance(inputs, dict) else inputs))
-        shape = tuple(int(size or 0) for size in getattr(inputs, "shape", None) or ())
+        inputs = first_input(inputs)
+        shape = known_shape(inputs)
         node = self._recorder.stacks.node(frame)
         dtype = dtype_name(inputs) if hasattr(inputs, "dtype") else ""
         self._tally.add((node, id(model), method, shape, dtype, rows_in(shape)), 1)
@@ -82,9 +81,8 @@ class KerasNetworks:
             if not hasattr(layer, "layers"):
                 layers.append({"kind": type(layer).__name__, "weights": kernel[::-1]})
                 flops += 2 * math.prod(kernel) * _positions(layer) if kernel else 0
-                if activation := getattr(getattr(layer, "activation", None), "__name__", "linear").replace(
-                    "linear", ""
-                ):
+                activation = getattr(getattr(layer, "activation", None), "__name__", "linear")
+                if activation != "linear":
                     layers.append({"kind": activation, "weights": []})
         self._recorder.write(
             "network",
@@ -95,16 +93,15 @@ class KerasNetworks:
             device="",
             layers=layers[:200],
             flops_per_row=flops,
-            loss=_loss_name(model),
+            loss=loss_name(model),
         )
 
     def _judge_targets(self) -> None:
         for node, fits in self._fits.items():
             model = fits[0][0]
-            if len(getattr(model, "inputs", None) or [0]) > 1 or not any(
-                map(_loss_name(model).count, _REGRESSION_LOSSES)
-            ):
-                continue  # a second input is an action mask
+            has_action_mask = len(getattr(model, "inputs", None) or ()) > 1
+            if has_action_mask or not has_regression_loss(model):
+                continue
             targets = [[float(value) for value in row] for _, _, batch in fits[:40] for row in batch[:64]]
             unmasked = [[1.0] * len(targets[0])]
             if zeroes_untaken_actions(unmasked, targets):
@@ -116,12 +113,3 @@ def _positions(layer: Any) -> int:
     with contextlib.suppress(Exception):  # a subclassed model's layers do not know their output
         return math.prod(int(size) for size in layer.output.shape[1:-1])
     return 1
-
-
-def _loss_name(model: Any) -> str:
-    loss = getattr(model, "loss", None)
-    return (
-        ""
-        if loss is None
-        else (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
-    )

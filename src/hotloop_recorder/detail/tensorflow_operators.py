@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from hotloop_recorder.detail.tally import Tally
+from hotloop_recorder.frameworks import known_shape
 from hotloop_recorder.recorder import Recorder
 
 _COLUMNS = ("node", "stage", "name", "shapes", "output", "roles", "calls")
@@ -48,9 +49,5 @@ class TensorFlowOperators:
                 name = name.decode() if isinstance(name, bytes) else str(name)
                 node, stage = self._recorder.stacks.node(sys._getframe()), self._recorder.meter.inside()
                 roles = () if name in _NO_WORK else ("launch",)
-                shapes = tuple(_shape(value) for value in inputs[:4])
-                self._tally.add((node, stage, name, shapes, _shape(outputs[0]) if outputs else (), roles), 1)
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return tuple(int(size or 0) for size in getattr(value, "shape", None) or ())
+                shapes = tuple(known_shape(value) for value in inputs[:4])
+                self._tally.add((node, stage, name, shapes, known_shape(outputs[0]) if outputs else (), roles), 1)

@@ -10,10 +10,11 @@ from types import FrameType
 from typing import Any
 
 from hotloop_recorder.detail.tally import Tally
+from hotloop_recorder.frameworks import weights_of
 from hotloop_recorder.inspection import arrays_in, dtype_name, is_a, shape_of
 from hotloop_recorder.recorder import Recorder
 
-CALL_COLUMNS = (
+_COLUMNS = (
     "node",
     "network",
     "method",
@@ -65,7 +66,7 @@ class TorchNetworks:
             amounts[_DROPPED] = int(token() is None and not amounts[_DIFFERENTIATED])
         for _, amounts in self._awaiting_step if not self._stepped else ():
             amounts[_TRAINED] = 1  # no optimizer has had its turn, so give them the benefit of the doubt
-        return {interval: {"network_calls": rows} for interval, rows in self._tally.tables(*CALL_COLUMNS)}
+        return {interval: {"network_calls": rows} for interval, rows in self._tally.tables(*_COLUMNS)}
 
     def forget_stepped(self) -> None:
         """At a backward pass, forget the calls that the last step saw, so that a later step cannot claim them."""
@@ -78,7 +79,7 @@ class TorchNetworks:
             self.optimizers[id(optimizer)] = optimizer
         if self._awaiting_step:
             self._stepped = True
-            stepped = {id(weights) for group in optimizer.param_groups for weights in group["params"]}
+            stepped = set(map(id, weights_of(optimizer)))
             own = [amounts for network, amounts in self._awaiting_step if stepped & self._weights[network]]
             # With none of its own, the gradients were handed over, as from a worker's copy to a shared network.
             for amounts in own or [amounts for _, amounts in self._awaiting_step]:
@@ -143,7 +144,7 @@ class TorchNetworks:
                 id=id(network),
                 name=type(network).__name__,
                 parameters=sum(part.numel() for part in weights),
-                dtype=str(weights[0].dtype).replace("torch.", ""),
+                dtype=dtype_name(weights[0]),
                 device=weights[0].device.type,
                 layers=[
                     {"kind": type(leaf).__name__, "weights": list(getattr(getattr(leaf, "weight", None), "shape", ()))}

@@ -14,6 +14,7 @@ from typing import Any
 from hotloop_recorder.detail.tally import Tally
 from hotloop_recorder.detail.targets import zeroes_untaken_actions
 from hotloop_recorder.detail.torch_timing import ScriptProfiler
+from hotloop_recorder.inspection import dtype_name
 from hotloop_recorder.patching import Function, disguise
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.stacks import ROOT
@@ -130,7 +131,7 @@ class TorchOperators:
         else:
             node = self._origins.get(backward_node._sequence_nr(), ROOT) if self._numbers_its_graph else ROOT
             stage = "backward"
-        dtype = "" if output is None else str(output.dtype)[len("torch.") :]
+        dtype = "" if output is None else dtype_name(output)
         key = (node, stage, name, shapes, output_shape, dtype, self._roles(operator, name, inputs, output))
         self._tally.add(key, 1, seconds, _flops(name, args, shapes, output_shape))
         if name in _REGRESSION_LOSSES and len(shapes[0]) == 2 and len(self._losses.setdefault(node, [])) < 40:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hotloop_recorder.detail.torch_networks import TorchNetworks, rows_in
+from hotloop_recorder.frameworks import weights_of
 from hotloop_recorder.recorder import Recorder
 
 Fields = dict[str, Any]  # of a `trial` event
@@ -138,7 +139,7 @@ class TorchTrials:
         kept = {name: optimizer.defaults[name] for name in ("lr", "amsgrad", "momentum") if name in optimizer.defaults}
         steps = []
         for fused in (None, True):
-            weights = [part.detach().clone() for group in optimizer.param_groups for part in group["params"]]
+            weights = [part.detach().clone() for part in weights_of(optimizer)]
             for part in weights:
                 part.grad = torch.full_like(part, 1e-3)
             steps.append(type(optimizer)(weights, fused=fused, **kept).step)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from hotloop_recorder.frameworks import array_of, has_regression_loss
 from hotloop_recorder.graph_mode import is_tracing
 from hotloop_recorder.inspection import is_a
 from hotloop_recorder.learning.common import Array, Results, Stack, TemporaryPatches, numpy
@@ -19,7 +20,6 @@ from hotloop_recorder.learning.variables import Variable
 from hotloop_recorder.patching import Function, hide_frame
 from hotloop_recorder.recorder import Recorder
 
-_REGRESSION_LOSSES = ("mse", "mae", "huber", "squared", "absolute", "cosh")
 _LARGEST_BATCH = 4096  # rows
 
 
@@ -48,7 +48,7 @@ class KerasLearner:
         self._evidence = evidence
         self._thread = _thread.get_ident()
         self._networks = {
-            key: Network(max(sorted(names[key]), key=len), names[key], dict(enumerate(model.weights)), _array_of)
+            key: Network(max(sorted(names[key]), key=len), names[key], dict(enumerate(model.weights)))
             for key, model in models.items()
         }
         evidence.networks.all = list(self._networks.values())
@@ -77,7 +77,7 @@ class KerasLearner:
     def begin_experiment(self, shift: float) -> None:
         biases = [model.weights[-1] for model in self._critics.values() if len(model.weights[-1].shape) == 1]
         for bias in {id(copy): copy for own in biases for copy in self._evidence.networks.with_copies(own)}.values():
-            bias.assign(_array_of(bias) + shift)
+            bias.assign(array_of(bias) + shift)
 
     def close(self) -> None:
         self._is_on = False
@@ -141,7 +141,7 @@ class KerasLearner:
             given, targets = (args[index] if len(args) > index else kwargs.get(name) for index, name in enumerate("xy"))
             self._examine_regression(model, given, targets, stack)
             rate = getattr(model.optimizer, "learning_rate", None)
-            if not evidence.in_experiment and hasattr(rate, "numpy") and float(_array_of(rate)) == 0:
+            if not evidence.in_experiment and hasattr(rate, "numpy") and float(array_of(rate)) == 0:
                 self._rates[id(model)] = (stack, self._rates.get(id(model), (stack, 0))[1] + 1)
         if evidence.in_experiment and (id(model), method) in self._latest:
             self._recorder.meter.count_update()  # the weights stay frozen, and the script gets its last result again
@@ -156,15 +156,11 @@ class KerasLearner:
 
     def _examine_regression(self, model: Any, given: Any, targets: Any, stack: Stack) -> None:
         np, evidence = numpy(), self._evidence
-        loss = getattr(model, "loss", None)
-        loss_name = (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
-        if not any(part in loss_name for part in _REGRESSION_LOSSES) or type(given) is not np.ndarray:
-            return
-        wanted = np.asarray(targets) if type(targets) is np.ndarray else None
-        if wanted is None or not 0 < len(given) <= _LARGEST_BATCH:
+        are_arrays = type(given) is np.ndarray and type(targets) is np.ndarray
+        if not (are_arrays and has_regression_loss(model) and 0 < len(given) <= _LARGEST_BATCH):
             return
         predictions = _first_array(model(given, training=False))
-        if predictions is None or predictions.ndim != 2 or predictions.size != wanted.size:
+        if predictions is None or predictions.ndim != 2 or predictions.size != targets.size:
             return
         width = predictions.shape[1]
         if evidence.log.action_size and width not in (1, evidence.log.action_count):
@@ -175,14 +171,10 @@ class KerasLearner:
         for network, inputs in self._inputs.items():
             network.sees_trained_states |= inputs == keys
         self._inputs.clear()
-        evidence.on_regression(stack, width, keys, (predictions.astype(float), wanted.astype(float)), width > 1)
+        evidence.on_regression(stack, width, keys, (predictions.astype(float), targets.astype(float)), width > 1)
 
     def _stack(self) -> Stack:
         return self._recorder.stacks.read(sys._getframe())
-
-
-def _array_of(tensor: Any) -> Array:
-    return tensor.detach().cpu().numpy() if hasattr(tensor, "detach") else numpy().asarray(tensor)
 
 
 def _first_array(value: Any) -> Array:
@@ -193,4 +185,4 @@ def _first_array(value: Any) -> Array:
     is_symbolic = "Keras" in type(value).__name__ or "Tracer" in type(value).__name__
     if shape is None or is_symbolic or None in tuple(shape) or not math.prod(shape):
         return None
-    return _array_of(value)
+    return array_of(value)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
+from hotloop_recorder.frameworks import array_of
 from hotloop_recorder.learning.common import Array, Results, Stack, bounded, numpy
 
 _UPDATES_MEASURED = 8
@@ -14,7 +15,7 @@ _UPDATES_MEASURED = 8
 class Network:
     """A network of any framework, with the names under which the script holds it."""
 
-    def __init__(self, label: str, names: set[str], weights: dict[Hashable, Any], read: Callable[[Any], Array]) -> None:
+    def __init__(self, label: str, names: set[str], weights: dict[Hashable, Any]) -> None:
         """`weights` has each tensor under a key that is the same in a copy of the network."""
         self.label = label
         self.names = names
@@ -22,7 +23,6 @@ class Network:
         self.ids = frozenset(map(id, weights.values()))
         self.layout = [(key, tuple(tensor.shape)) for key, tensor in weights.items()]
         self.size = sum(math.prod(shape) for _, shape in self.layout)
-        self._read = read
         self.first = self.latest = self.values()
         self.changes: list[float] = []
         self.gradients: list[float] = []
@@ -35,7 +35,7 @@ class Network:
     def values(self) -> Array:
         """Return a copy of all its weights as one vector."""
         np = numpy()
-        return np.concatenate([np.asarray(self._read(tensor), np.float32).ravel() for tensor in self.weights.values()])
+        return np.concatenate([np.asarray(array_of(tensor), np.float32).ravel() for tensor in self.weights.values()])
 
 
 def norm(vector: Array) -> float:

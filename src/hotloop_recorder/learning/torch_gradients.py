@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from hotloop_recorder.frameworks import weights_of
 from hotloop_recorder.inspection import is_a
 from hotloop_recorder.learning.common import Results, Stack
 from hotloop_recorder.learning.networks import Network, Networks
@@ -90,9 +91,8 @@ class GradientLedger:
         known = [self._gradients[id(weight)] for weight in weights if id(weight) in self._gradients]
         if any(norms.values()):
             self._is_handed_over |= not known
-            if all(
-                float(group.get("lr") or 0) == 0 and group.get("lr") is not None for group in optimizer.param_groups
-            ):
+            rates = [group.get("lr") for group in optimizer.param_groups]
+            if all(rate is not None and float(rate) == 0 for rate in rates):
                 steps.add("zero-rate", stack)
         elif any(gradient.norm > 0 and id(optimizer) not in gradient.used_by for gradient in known):
             steps.add("cleared", stack)
@@ -181,10 +181,6 @@ class GradientLedger:
     def _all_optimizers(self) -> list[Any]:
         base = self._torch.optim.Optimizer
         return [found for found in gc.get_objects() if is_a(found, base) and hasattr(found, "param_groups")]
-
-
-def weights_of(optimizer: Any) -> list[Any]:
-    return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
 def weights_behind(loss: Any) -> list[Any]:

@@ -9,14 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from hotloop_recorder.frameworks import array_of, weights_of
 from hotloop_recorder.inspection import is_a
 from hotloop_recorder.learning.common import Results, Stack
 from hotloop_recorder.learning.evidence import Evidence
 from hotloop_recorder.learning.networks import Network
-from hotloop_recorder.learning.torch_gradients import GradientLedger, weights_behind, weights_of
+from hotloop_recorder.learning.torch_gradients import GradientLedger, weights_behind
 from hotloop_recorder.learning.torch_losses import LossGraph, RowTracer, ValueRegression, data_of, outputs_behind
 from hotloop_recorder.learning.torch_policy import PolicyChecks
-from hotloop_recorder.learning.torch_tape import Layer, Node, Tape, array_of, upstream
+from hotloop_recorder.learning.torch_tape import Layer, Node, Tape, upstream
 from hotloop_recorder.learning.variables import Variable
 from hotloop_recorder.patching import Function
 from hotloop_recorder.recorder import Recorder
@@ -280,7 +281,7 @@ def _networks_in(torch: Any, modules: list[Any], names: dict[int, set[str]]) -> 
         is_plain = all(type(weight) is torch.nn.Parameter and not weight.is_meta for weight in weights.values())
         if id(module) not in seen and is_plain and 0 < sum(w.numel() for w in weights.values()) < _MOST_WEIGHTS:
             seen.add(id(module))
-            yield Network(label, own_names, weights, array_of)
+            yield Network(label, own_names, weights)
 
     for module in modules:
         if id(module) not in inner:

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from hotloop_recorder.frameworks import array_of
 from hotloop_recorder.learning.common import Results, Stack, bounded
 from hotloop_recorder.learning.evidence import Evidence
 from hotloop_recorder.learning.torch_losses import LossGraph, RowTracer, outputs_behind
-from hotloop_recorder.learning.torch_tape import Layer, Node, array_of
+from hotloop_recorder.learning.torch_tape import Layer, Node
 
 GradientRequest = Callable[[Node, Callable[[Any], None]], None]  # has the callback called with the node's gradient
 

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from hotloop_recorder.learning.common import Array, Stack
+from hotloop_recorder.frameworks import array_of
+from hotloop_recorder.learning.common import Stack
 from hotloop_recorder.learning.evidence import Evidence
 from hotloop_recorder.learning.transitions import Rows
 from hotloop_recorder.patching import Function, hide_frame
@@ -87,12 +88,6 @@ def upstream(starts: Iterable[Node], parents_of: Callable[[Node], Iterable[Node]
                 seen.add(parent)
                 found.append(parent)
     return found
-
-
-def array_of(tensor: Any) -> Array:
-    """Return a tensor's values as a NumPy array, which may share its memory."""
-    tensor = tensor.detach().cpu()
-    return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()
 
 
 class Tape:

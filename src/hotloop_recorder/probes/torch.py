@@ -16,15 +16,12 @@ from hotloop_recorder.detail.torch_networks import TorchNetworks
 from hotloop_recorder.detail.torch_operators import TorchOperators
 from hotloop_recorder.detail.torch_timing import ScriptProfiler, TorchTiming
 from hotloop_recorder.detail.torch_trials import TorchTrials, default_device
+from hotloop_recorder.frameworks import weights_of
 from hotloop_recorder.patching import Function, defines, each_subclass, hide_frame, replace
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.stacks import ROOT
 
-_PLAIN_CALLABLES = (
-    FunctionType,
-    MethodType,
-    functools.partial,
-)  # a custom `step` may be given a model instead
+_PLAIN_CALLABLES = (FunctionType, MethodType, functools.partial)  # a custom `step` may be given a model instead
 
 
 def attach(torch: Any, recorder: Recorder) -> None:
@@ -123,7 +120,7 @@ class _Learning:
         return wrapper
 
     def _describe(self, optimizer: Any) -> dict[str, Any]:
-        weights = next((weights for group in optimizer.param_groups for weights in group["params"]), None)
+        weights = next(iter(weights_of(optimizer)), None)
         known = self._first_weights.get(id(weights))
         if weights is not None:
             self._first_weights[id(weights)] = weakref.ref(weights)

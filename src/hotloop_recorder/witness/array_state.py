@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
 
+from hotloop_recorder.frameworks import copy_of, is_torch_tensor
 from hotloop_recorder.user_code import UserCode
 from hotloop_recorder.witness.episodes import numbers_in
 from hotloop_recorder.witness.state import Slot
-from hotloop_recorder.witness.torch_state import copy_of
 
 _MOST_OBJECTS = 2000
 _MOST_NUMBERS = 2_000_000
@@ -69,10 +69,10 @@ class ArrayState:
 
 
 def _is_table(value: Any) -> bool:
-    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.ndarray):
         return bool(value.dtype.kind == "f" and 0 < value.size <= _MOST_NUMBERS)
-    if torch and isinstance(value, torch.Tensor):
+    if is_torch_tensor(value):
         return bool(value.is_floating_point() and value.is_leaf and 0 < value.numel() <= _MOST_NUMBERS)
     if not isinstance(value, (dict, list)) or not 0 < len(value) <= _MOST_NUMBERS // 100:
         return False
@@ -89,7 +89,4 @@ def _can_measure() -> bool:
 
 
 def _as_array(value: Any) -> Any:
-    numpy = sys.modules["numpy"]
-    if isinstance(value, (dict, list)):
-        return numpy.array(numbers_in(value), dtype=float)
-    return copy_of(value) if hasattr(value, "detach") else numpy.array(value)
+    return copy_of(numbers_in(value) if isinstance(value, (dict, list)) else value)

@@ -21,8 +21,8 @@ from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from hotloop_recorder.frameworks import array_of
 from hotloop_recorder.guard import real
-from hotloop_recorder.witness.torch_state import copy_of
 
 Values = Iterator[tuple[str, Any]]
 
@@ -132,7 +132,7 @@ def _walk(value: Any, name: str, ancestors: tuple[int, ...] = ()) -> Values:
     elif id(value) in ancestors or len(ancestors) > _DEEPEST_NESTING:
         return
     elif hasattr(value, "dtype") and hasattr(value, "__array__"):
-        array = copy_of(value) if hasattr(value, "detach") else sys.modules["numpy"].asarray(value)
+        array = array_of(value)
         yield f"{name} dtype", str(value.dtype).replace("32", " single").replace("64", " double")
         yield from [(name, array)] if array.dtype.kind in "biuf" else _walk(array.tolist(), name, ancestors)
     else:

@@ -8,6 +8,8 @@ import sys
 import zlib
 from typing import Any
 
+from hotloop_recorder.frameworks import array_of
+
 _STEPS_BETWEEN_ENDINGS = 10
 _WARM_UP_THINNING = 20  # a long warm-up gets fewer, or a script with a fixed number of episodes would run out of them
 _TRUNCATE_EVERY = 4  # of the forced endings
@@ -106,10 +108,9 @@ def leaves_of(value: Any, depth: int = _DEEPEST_NESTING) -> list[Any]:
     if isinstance(value, (tuple, list, dict)):
         items = value.values() if isinstance(value, dict) else value
         return [leaf for item in items for leaf in leaves_of(item, depth - 1)] if depth else []
-    numpy = sys.modules.get("numpy")
-    if numpy is None or not hasattr(value, "__array__"):
+    if "numpy" not in sys.modules or not hasattr(value, "__array__"):
         return []
-    array = numpy.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    array = array_of(value)
     return [array] if array.dtype.kind in "biuf" else []
 
 

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from hotloop_recorder.frameworks import copy_of, first_input, is_torch_tensor
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.witness.state import Register, Slot
-from hotloop_recorder.witness.torch_state import copy_of
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -139,8 +139,7 @@ def _keeping_generators() -> Iterator[None]:
 
 
 def _rows_in(data: Any) -> int:
-    if isinstance(data, (list, tuple, dict)) and data:
-        return _rows_in(next(iter(data.values() if isinstance(data, dict) else data)))
+    data = first_input(data)
     return len(data) if hasattr(data, "__array__") and len(getattr(data, "shape", ())) else 0
 
 
@@ -154,12 +153,12 @@ def _take(data: Any, order: Any) -> Any:
 
 def _read(variable: Any) -> Any:
     value = getattr(variable, "value", variable)
-    return copy_of(value) if hasattr(value, "detach") else sys.modules["numpy"].array(variable)
+    return copy_of(value if is_torch_tensor(value) else variable)
 
 
 def _slot(kind: str, name: str, variable: Any, trained: bool = False) -> Slot:
     value: Any = getattr(variable, "value", None)
-    if not hasattr(value, "detach"):
+    if not is_torch_tensor(value):
         return Slot(kind, name, id(variable), lambda: _read(variable), variable.assign, None, trained)
 
     def gradient() -> Any:

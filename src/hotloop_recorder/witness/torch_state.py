@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from hotloop_recorder.frameworks import copy_of, weights_of
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.witness.state import Register, Slot
 
@@ -36,7 +37,7 @@ class TorchState:
         trained = {
             id(weights): (f"{name} parameter {index}", weights, optimizer)
             for name, optimizer in self._optimizers
-            for index, weights in enumerate(w for group in optimizer.param_groups for w in group["params"])
+            for index, weights in enumerate(weights_of(optimizer))
         }
         for name, module in self._modules:
             for kind in ("_parameters", "_buffers"):
@@ -75,12 +76,3 @@ class TorchState:
                 self._in_backward &= not outermost
 
         return wrapper
-
-
-def copy_of(tensor: Any) -> Any:
-    tensor = tensor.detach()
-    if tensor.is_sparse:
-        tensor = tensor.to_dense()
-    if tensor.is_floating_point() and tensor.element_size() < 4:
-        tensor = tensor.float()
-    return tensor.cpu().numpy().copy()
