@@ -8,6 +8,7 @@ script seeds itself is left alone, since there such a shift changes the result t
 from __future__ import annotations
 
 import contextlib
+import inspect
 import random
 import sys
 import weakref
@@ -21,6 +22,7 @@ from hotloop_recorder.imports import when_imported
 from hotloop_recorder.patching import Function, replace
 
 _CALLERS_IN_A_NAME = 3
+_SEED_KEYWORDS = ("seed", "a")  # the second is that of `random.seed`
 
 
 class Seeds:
@@ -112,7 +114,8 @@ class Seeds:
             def wrapper(*args: Any, **kwargs: Any) -> Any:
                 if any(seed is not None for seed in (*args, *kwargs.values())):
                     self._setters.pop(name, None)
-                return set_seed(*self._shifted(args), **kwargs)
+                args, kwargs = self._shifted(args, kwargs)
+                return set_seed(*args, **kwargs)
 
             return wrapper
 
@@ -120,19 +123,24 @@ class Seeds:
 
     def _shifting(self, make_generator: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            is_users = self._is_user_file(sys._getframe(1).f_code.co_filename)
-            return make_generator(*(self._shifted(args) if is_users else args), **kwargs)
+            if self._is_user_file(sys._getframe(1).f_code.co_filename):
+                args, kwargs = self._shifted(args, kwargs)
+            return make_generator(*args, **kwargs)
 
         return wrapper
 
-    def _shifted(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        return (args[0] + self._shift, *args[1:]) if args and type(args[0]) is int else args
+    def _shifted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Shift the seed among a call's arguments. It comes first, or under one of `_SEED_KEYWORDS`."""
+        if args and type(args[0]) is int:
+            return (args[0] + self._shift, *args[1:]), kwargs
+        seeds = {name: kwargs[name] + self._shift for name in _SEED_KEYWORDS if type(kwargs.get(name)) is int}
+        return args, {**kwargs, **seeds}
 
     def _noting_space(self, set_seed: Function) -> Function:
         def wrapper(space: Any, *args: Any, **kwargs: Any) -> Any:
             if self._is_user_file(sys._getframe(1).f_code.co_filename):
                 self._seeded_by_script.add(id(space))
-                args = self._shifted(args)
+                args, kwargs = self._shifted(args, kwargs)
             return set_seed(space, *args, **kwargs)
 
         return wrapper
@@ -165,6 +173,4 @@ class Seeds:
 
 
 def _takes_seed(env: Any) -> bool:
-    import inspect
-
     return "seed" in inspect.signature(env.unwrapped.reset).parameters
