@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from hotloop_recorder.frames import untraced
 from hotloop_recorder.patching import hide_frame
 
 _LARGE = "torch torch._dynamo tensorflow keras jax matplotlib.pyplot pandas scipy.stats stable_baselines3"
@@ -70,16 +71,6 @@ def _hastened(name: str) -> Iterator[None]:
                 gc.unfreeze()
             _uncollected.append(name)
             gc.enable()
-
-
-@contextlib.contextmanager
-def untraced() -> Iterator[None]:
-    tracer = sys.gettrace()
-    sys.settrace(None)
-    try:
-        yield
-    finally:
-        sys.settrace(tracer)
 
 
 class _Finder:

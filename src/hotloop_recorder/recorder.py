@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any
 
 from hotloop_recorder.clock import Clock, QueueTimer
+from hotloop_recorder.inspection import is_a
 from hotloop_recorder.instruments import Instruments
 from hotloop_recorder.meter import Meter
 from hotloop_recorder.sampling.sampler import Sampling
@@ -103,7 +104,7 @@ class Recorder:
     def existing(self, *classes: type) -> list[Any]:
         """The objects of these classes that were made before a block began."""
         objects = gc.get_objects() if self.settings.is_block else []
-        return [found for found in objects if issubclass(type(found), classes)]
+        return [found for found in objects if is_a(found, classes)]
 
     def now(self) -> float:
         """The seconds since the launch, which is how events tell the time."""

@@ -9,6 +9,8 @@ import os
 import sys
 from types import FunctionType, ModuleType
 
+from hotloop_recorder.inspection import is_a, module_of
+
 _RECORDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _HOTLOOP = os.path.join(os.path.dirname(os.path.dirname(_RECORDER)), "hotloop", "")
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
@@ -68,7 +70,10 @@ class UserCode:
         return known
 
     def has_class(self, cls: type) -> bool:
-        return any(getattr(cls, "__module__", None) == module.__name__ for module in self.modules())
+        return module_of(cls) in self.module_names()
+
+    def module_names(self) -> set[str]:
+        return {module.__name__ for module in self.modules()}
 
     def modules(self) -> list[ModuleType]:
         """The user's modules that are loaded so far, with `__main__` first."""
@@ -88,7 +93,7 @@ class UserCode:
         if path := vars(module).get("__file__"):
             return {path}
         values = list(vars(module).values())
-        classes = [value for value in values if issubclass(type(value), type) and value.__module__ == module.__name__]
+        classes = [value for value in values if is_a(value, type) and value.__module__ == module.__name__]
         values += [member for cls in classes for member in list(vars(cls).values())]
         functions = [value for value in values if type(value) is FunctionType and value.__globals__ is vars(module)]
         return set(filter(self.has_file, {function.__code__.co_filename for function in functions}))

@@ -9,9 +9,10 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
+from hotloop_recorder.frames import frames_from
 from hotloop_recorder.inspection import (
     array_kind,
     attributes_of,
@@ -74,7 +75,7 @@ def take_lengths(user_code: UserCode) -> list[dict[str, Any]]:
 
     It asks no object for its `__dict__`, which from Python 3.11 would slow every later use of its attributes.
     """
-    user_modules = {module.__name__ for module in user_code.modules()}
+    user_modules = user_code.module_names()
     queue = deque(value for _, value, _ in _roots(user_code))
     seen: set[int] = set()
     holders = []
@@ -93,7 +94,7 @@ def take_lengths(user_code: UserCode) -> list[dict[str, Any]]:
 
 def _named_objects(user_code: UserCode) -> Iterator[tuple[str, Any, bool]]:
     """Each object that the script's variables lead to, with its shortest path, and whether a class holds it."""
-    user_modules = {module.__name__ for module in user_code.modules()}
+    user_modules = user_code.module_names()
     queue = deque(_roots(user_code))
     seen: set[int] = set()
     while queue and len(seen) < _MOST_OBJECTS:
@@ -113,13 +114,8 @@ def _is_searched(value: Any, user_modules: set[str]) -> bool:
 def _roots(user_code: UserCode) -> Iterator[tuple[str, Any, bool]]:
     namespaces = [vars(module) for module in user_code.modules()]
     for innermost in sys._current_frames().values():
-        users_frames: list[FrameType] = []
-        frame: FrameType | None = innermost
-        while frame is not None and len(users_frames) < _MOST_FRAMES:
-            if user_code.has_file(frame.f_code.co_filename):
-                users_frames.append(frame)
-            frame = frame.f_back
-        namespaces += [found.f_locals for found in users_frames]
+        users_frames = (frame for frame in frames_from(innermost) if user_code.has_file(frame.f_code.co_filename))
+        namespaces += [frame.f_locals for frame in islice(users_frames, _MOST_FRAMES)]
     variables = [pair for namespace in namespaces for pair in list(namespace.items()) if _is_public(pair[0])]
     # Classes come first, so that a list shared through a class is found there and not under an instance.
     for name, value in sorted(variables, key=lambda pair: not is_a(pair[1], type)):

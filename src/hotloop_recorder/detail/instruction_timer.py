@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from hotloop_recorder.bytecode import instruction_at
 from hotloop_recorder.clock import QueueTimer
+from hotloop_recorder.frames import frames_from
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.sampling.skid import Landing
 
@@ -80,10 +81,8 @@ class InstructionTimer:
     def pause(self) -> None:
         self._events_left = 0
         sys.settrace(None)
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
+        for frame in frames_from(sys._getframe()):
             frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = None, True, False
-            frame = frame.f_back
 
     def mark(self, interval: str) -> None:
         self._intervals += 1
@@ -107,11 +106,9 @@ class InstructionTimer:
 
     def _start_tracing(self) -> None:
         self._running, self._held, self._events_left = None, {}, _MOST_EVENTS_PER_INTERVAL
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
+        for frame in frames_from(sys._getframe()):
             frame.f_trace, frame.f_trace_lines = self._on_event, False
             frame.f_trace_opcodes = self._is_users(frame)
-            frame = frame.f_back
         sys.settrace(self._on_event)
 
     def _on_event(self, frame: FrameType, event: str, _argument: Any) -> Any:

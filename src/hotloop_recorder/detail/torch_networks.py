@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import weakref
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from hotloop_recorder.detail.tally import Tally
+from hotloop_recorder.frames import positional_arguments
 from hotloop_recorder.frameworks import weights_of
 from hotloop_recorder.inspection import arrays_in, dtype_name, is_a, shape_of
 from hotloop_recorder.recorder import Recorder
@@ -88,7 +88,7 @@ class TorchNetworks:
     def watch_call(self, frame: FrameType) -> Callable[[Any], None] | None:
         """A `CallWatcher` for `forward`. The input is its first array, even inside a dictionary or a TensorDict."""
         torch = self._torch
-        network, *arguments = _positional_arguments(frame) or [None]
+        network, *arguments = positional_arguments(frame) or [None]
         if not is_a(network, torch.nn.Module) or _is_keras(network):
             return None
         with torch._C.DisableTorchFunction():
@@ -160,9 +160,3 @@ def rows_in(shape: tuple[int, ...]) -> int:
 
 def _is_keras(network: Any) -> bool:
     return hasattr(type(network), "trainable_variables")
-
-
-def _positional_arguments(frame: FrameType) -> list[Any]:
-    given = inspect.getargvalues(frame)
-    named = [given.locals.get(name) for name in given.args[: frame.f_code.co_argcount]]
-    return [*named, *given.locals.get(given.varargs or "", ())]

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from hotloop_recorder.detail.values import call_entering, describe, describe_call, values_on_line
+from hotloop_recorder.frames import frames_from, stop_tracing
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.user_code import is_recorder_file, library_path
 
@@ -57,23 +58,17 @@ class Tracer:
             self._recorder.write("guarded", kind="tracer", text="sys.settrace")
             return False  # a debugger or a coverage tool is there
         self._on = True
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
+        for frame in frames_from(sys._getframe()):
             if self._is_user_file(frame.f_code.co_filename):
                 frame.f_trace = self._on_event
-            frame = frame.f_back
         sys.settrace(self._on_call)
         return True
 
     def pause(self) -> None:
         self._on, self._watched = False, None
-        sys.settrace(None)
+        stop_tracing()
         self._looking.clear()
         self._awaited.clear()
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
-            frame.f_trace = None
-            frame = frame.f_back
 
     def mark(self, interval: str) -> None:
         self._counts.setdefault(interval, _Counts()).add(self._current)

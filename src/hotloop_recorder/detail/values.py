@@ -11,6 +11,7 @@ from itertools import islice
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from hotloop_recorder.frames import positional_arguments
 from hotloop_recorder.inspection import (
     SEQUENCES,
     ancestors,
@@ -88,9 +89,7 @@ def call_entering(frame: FrameType, values: dict[str, Any]) -> tuple[str, list[d
         if not is_a(function, FunctionType) or function.__code__ is not code:
             continue
         if arguments is None:
-            given = inspect.getargvalues(frame)
-            arguments = [given.locals.get(name) for name in given.args[: code.co_argcount]]
-            arguments += given.locals.get(given.varargs or "", ())
+            arguments = positional_arguments(frame)
         owner = values.get(path.rpartition(".")[0], _MISSING) if is_function else value
         if arguments and arguments[0] is owner:
             return path, [describe(argument) for argument in arguments[1:5]]

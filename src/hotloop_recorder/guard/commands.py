@@ -6,8 +6,10 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
+from types import FrameType
 from typing import Any
 
+from hotloop_recorder.frames import frames_from
 from hotloop_recorder.guard import argv as command_line
 from hotloop_recorder.guard import temporary
 from hotloop_recorder.guard.native import PathTranslator
@@ -212,11 +214,6 @@ def _result_is_used() -> bool:
     return False
 
 
-def _callers() -> list[Any]:
+def _callers() -> list[FrameType]:
     """List the frames of the current call, innermost first, without the guard's own."""
-    frames, frame = [], sys._getframe().f_back
-    while frame is not None:
-        if frame.f_globals.get("__package__") != __package__:
-            frames.append(frame)
-        frame = frame.f_back
-    return frames
+    return [frame for frame in frames_from(sys._getframe()) if frame.f_globals.get("__package__") != __package__]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
+from hotloop_recorder.frames import frames_from
 from hotloop_recorder.inspection import array_kind, attributes_of, is_a, module_of
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.user_code import is_recorder_file
@@ -33,12 +34,10 @@ class Variable(NamedTuple):
 def script_frames(recorder: Recorder) -> list[FrameType]:
     """Return the frames of the script and of the libraries that train for it, innermost first."""
     frames = []
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
+    for frame in frames_from(sys._getframe()):
         package = str(frame.f_globals.get("__name__", "")).partition(".")[0]
         if not is_recorder_file(frame.f_code.co_filename) and package not in _RUNNERS:
             frames.append(frame)
-        frame = frame.f_back
     return frames
 
 

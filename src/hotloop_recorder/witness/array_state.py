@@ -7,9 +7,10 @@ import importlib.util
 import sys
 from collections import deque
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
+from hotloop_recorder.frames import frames_from
 from hotloop_recorder.frameworks import copy_of, is_torch_tensor
 from hotloop_recorder.user_code import UserCode
 from hotloop_recorder.witness.episodes import numbers_in
@@ -42,7 +43,7 @@ class ArrayState:
                 yield Slot("arrays", path, id(value), lambda value=value: _as_array(value))  # type: ignore[misc]
 
     def _walk(self) -> Iterator[tuple[str, Any]]:
-        users = {module.__name__ for module in self._user_code.modules()}
+        users = self._user_code.module_names()
         queue = deque(self._variables())
         seen: set[int] = set()
         while queue and len(seen) < _MOST_OBJECTS:
@@ -60,11 +61,8 @@ class ArrayState:
 
     def _variables(self) -> list[tuple[str, Any]]:
         spaces = [vars(module) for module in self._user_code.modules()]
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
-            if self._user_code.has_file(frame.f_code.co_filename):
-                spaces.append(frame.f_locals)
-            frame = frame.f_back
+        frames = frames_from(sys._getframe())
+        spaces += [frame.f_locals for frame in frames if self._user_code.has_file(frame.f_code.co_filename)]
         return [(name, space[name]) for space in spaces for name in sorted(space) if not name.startswith("__")]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+from hotloop_recorder.frames import stop_tracing
 from hotloop_recorder.imports import hasten_large_imports, when_imported
 from hotloop_recorder.patching import Function, replace
 from hotloop_recorder.witness import instrument
@@ -42,12 +43,8 @@ class Coverage:
         threading.settrace(self._on_call)
 
     def stop(self) -> None:
-        sys.settrace(None)
+        stop_tracing()
         threading.settrace(None)  # type: ignore[arg-type,unused-ignore]
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
-            frame.f_trace = None
-            frame = frame.f_back
 
     def results(self) -> dict[str, Any]:
         """The lines and the conditions of each file, by its real path."""

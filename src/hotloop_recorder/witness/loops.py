@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
+from hotloop_recorder.frames import frames_from
 from hotloop_recorder.witness import instrument
 
 _MOST_FORGIVEN = 50
@@ -38,9 +39,9 @@ class Loops:
 
     def end_next(self, position: int, patience: int) -> None:
         """Let the outermost running loop make its last pass, or the next one in if that pass is overdue."""
-        frames = _frames_outermost_first()
+        frames = list(frames_from(sys._getframe()))
         self._training_frames.update(map(id, frames))
-        for frame in frames:
+        for frame in reversed(frames):
             for site in _loops_around(frame):
                 if site not in self._ending:
                     self._ending[site] = position
@@ -70,15 +71,6 @@ class Loops:
         if model.num_timesteps < total:
             model.num_timesteps = total
             self.cuts.append({"header": "learn(total_timesteps)", "length": int(total)})
-
-
-def _frames_outermost_first() -> list[FrameType]:
-    frames = []
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames[::-1]
 
 
 def _loops_around(frame: FrameType) -> Iterator[int]:

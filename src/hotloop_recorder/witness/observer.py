@@ -17,7 +17,8 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any, Protocol
 
-from hotloop_recorder.imports import untraced, when_imported
+from hotloop_recorder.frames import untraced
+from hotloop_recorder.imports import when_imported
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.witness import contents, instrument
 from hotloop_recorder.witness.array_state import ArrayState
