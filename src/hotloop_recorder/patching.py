@@ -17,10 +17,14 @@ _INHERITED = object()
 
 def replace(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
     """Set `owner.name` to `wrap(original)`. A name that this version of the library lacks is left alone."""
-    original = getattr(owner, name, None)
-    if callable(original):
-        with contextlib.suppress(AttributeError, TypeError):  # types written in C are read-only
-            assign(owner, name, disguise(wrap(original), original))
+    with contextlib.suppress(AttributeError, TypeError):  # types written in C are read-only
+        replace_or_raise(owner, name, wrap)
+
+
+def replace_or_raise(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
+    """Do what `replace` does, but raise if the name exists and cannot be replaced."""
+    if callable(original := getattr(owner, name, None)):
+        assign(owner, name, disguise(wrap(original), original))
 
 
 def assign(owner: Any, name: str, value: Any) -> None:
@@ -92,12 +96,8 @@ class Patches:
         Patches.current = None
         for (owner, name), before in self.before.items():
             now = id(vars(owner).get(name))
-            if now not in self.assigned and now not in self.wrappers:
-                continue  # someone has replaced ours, and theirs must stay
-            if before is _INHERITED:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, before)
+            if now in self.assigned or now in self.wrappers:  # if someone has replaced ours, theirs must stay
+                _put_back(owner, name, before)
         self._unwrap_copies()
         for table in (self.before, self.assigned, self.wrappers):
             table.clear()
@@ -119,3 +119,32 @@ class Patches:
         while id(function) in self.wrappers:
             function = function.__wrapped__
         return function
+
+
+class TemporaryPatches:
+    """Wraps a few methods for the length of a detail window or of the learning checks."""
+
+    def __init__(self) -> None:
+        self._before: dict[tuple[type, str], tuple[Any, Function]] = {}
+
+    def wrap(self, owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
+        """Replace `owner.name` with `wrap(original)`, once."""
+        original = getattr(owner, name, None)
+        if (owner, name) not in self._before and callable(original):
+            wrapper = disguise(wrap(original), original)
+            self._before[owner, name] = (vars(owner).get(name, _INHERITED), wrapper)
+            setattr(owner, name, wrapper)
+
+    def undo(self) -> None:
+        """Put the originals back, except where someone else has replaced the wrapper since."""
+        while self._before:
+            (owner, name), (before, wrapper) = self._before.popitem()
+            if vars(owner).get(name) is wrapper:
+                _put_back(owner, name, before)
+
+
+def _put_back(owner: Any, name: str, before: Any) -> None:
+    if before is _INHERITED:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, before)

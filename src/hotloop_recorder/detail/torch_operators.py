@@ -5,6 +5,7 @@ The mode slows the script several times over, so its times serve only to compare
 
 from __future__ import annotations
 
+import functools
 import importlib
 import math
 import sys
@@ -15,7 +16,7 @@ from hotloop_recorder.detail.tally import Tally
 from hotloop_recorder.detail.targets import zeroes_untaken_actions
 from hotloop_recorder.detail.torch_timing import ScriptProfiler
 from hotloop_recorder.inspection import dtype_name
-from hotloop_recorder.patching import Function, disguise
+from hotloop_recorder.patching import Function, TemporaryPatches
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.stacks import ROOT
 
@@ -44,7 +45,7 @@ class TorchOperators:
         self._on_gpu = False
         self.most_in_a_cycle = 0  # or in a window, where that is only part of a cycle
         self._in_this_cycle = self._cycle = 0
-        self._overridden: dict[str, Any] = {}
+        self._patches = TemporaryPatches()
         recorder.instruments.closing.append(self._judge_targets)
 
     def open(self) -> bool:
@@ -68,17 +69,13 @@ class TorchOperators:
         self._in_this_cycle = 0
         self._mode = type("Watching", (base,), members)()
         self._mode.__enter__()
-        self._overridden = {name: vars(torch.Tensor).get(name) for name in _HOST_READS if not self._on_gpu}
-        for name in self._overridden:
-            original = getattr(torch.Tensor, name)
-            setattr(torch.Tensor, name, disguise(self._counting_read(name, original), original))
+        if not self._on_gpu:
+            for name in _HOST_READS:
+                self._patches.wrap(torch.Tensor, name, functools.partial(self._counting_read, name))
         return True
 
     def pause(self) -> None:
-        for name, scripts_own in self._overridden.items():
-            delattr(self._torch.Tensor, name)
-            if scripts_own:
-                setattr(self._torch.Tensor, name, scripts_own)
+        self._patches.undo()
         self._mode.__exit__(None, None, None)
 
     def mark(self, interval: str) -> None:

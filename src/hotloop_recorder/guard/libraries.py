@@ -13,11 +13,11 @@ from hotloop_recorder.guard.native import (
     argument,
     attach,
     redirect,
-    replace,
     translating,
 )
 from hotloop_recorder.guard.overlay import Overlay
 from hotloop_recorder.imports import when_imported
+from hotloop_recorder.patching import replace_or_raise
 
 
 def install(overlay: Overlay) -> None:
@@ -58,7 +58,7 @@ def _torch(paths: PathTranslator, torch: Any) -> None:
     def by_sharing(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
         return paths.update if argument(args, kwargs, 1, "shared", False) else paths.read
 
-    replace(torch, "from_file", translating(0, "filename", by_sharing))
+    replace_or_raise(torch, "from_file", translating(0, "filename", by_sharing))
     storage = getattr(torch, "UntypedStorage", None)
     if storage is not None:
         storage.from_file = staticmethod(translating(0, "filename", by_sharing)(storage.from_file))
@@ -80,7 +80,7 @@ def _h5py(paths: PathTranslator, files: Any) -> None:
         is_open_file = access is not None and access.get_driver() == files.h5fd.fileobj_driver
         return str if is_open_file else by_mode(args, kwargs)  # an open file's "name" is only a label
 
-    replace(files, "make_fid", translating(0, "name", choose))
+    replace_or_raise(files, "make_fid", translating(0, "name", choose))
 
 
 def _opencv(paths: PathTranslator, cv2: Any) -> None:
@@ -98,7 +98,7 @@ def _opencv(paths: PathTranslator, cv2: Any) -> None:
             return str
         return paths.update if flags & (cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_APPEND) else paths.read
 
-    replace(cv2, "FileStorage", translating(0, "filename", by_flags))
+    replace_or_raise(cv2, "FileStorage", translating(0, "filename", by_flags))
 
 
 def _video_class(native: Any, translate: Translate) -> type:
@@ -140,11 +140,11 @@ def _ale(paths: PathTranslator, ale_py: Any) -> None:
 
 
 def _pyav(paths: PathTranslator, av: Any) -> None:
-    replace(av, "open", translating(0, "file", _by_mode(paths, 1)))
+    replace_or_raise(av, "open", translating(0, "file", _by_mode(paths, 1)))
 
 
 def _pytables(paths: PathTranslator, module: Any) -> None:
-    replace(module.File, "__init__", translating(1, "filename", _by_mode(paths, 2)))
+    replace_or_raise(module.File, "__init__", translating(1, "filename", _by_mode(paths, 2)))
 
 
 def _pyarrow(paths: PathTranslator, pyarrow: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from hotloop_recorder.guard import real
 from hotloop_recorder.guard.overlay import Overlay
 from hotloop_recorder.guard.standins import hide_guard_frames
-from hotloop_recorder.patching import Function, assign, disguise
+from hotloop_recorder.patching import Function, replace_or_raise
 
 Translate = Callable[[str], str]
 Choose = Callable[[tuple[Any, ...], dict[str, Any]], Translate]
@@ -85,21 +85,15 @@ def attach(patch: Callable[[Any, Any], None], paths: PathTranslator, module: Any
 
 def redirect(owner: Any, name: str, position: int, keyword: str, translate: Translate) -> None:
     """Translate the path that `owner.name` takes at this position, or by this keyword."""
-    replace(owner, name, translating(position, keyword, lambda args, kwargs: translate))
-
-
-def replace(owner: Any, name: str, wrap: Callable[[Function], Function]) -> None:
-    """Wrap `owner.name`, if this version of the library has it. One that cannot be replaced raises, for `attach`."""
-    if callable(original := getattr(owner, name, None)):
-        assign(owner, name, disguise(wrap(original), original))
+    replace_or_raise(owner, name, translating(position, keyword, lambda args, kwargs: translate))
 
 
 def translating(position: int, keyword: str, choose: Choose) -> Callable[[Function], Function]:
-    """Build a wrapper for `replace`, in which the other arguments choose the translation. Open files are left alone."""
+    """Build a wrapper in which the other arguments choose the translation. Open files are left alone."""
 
     def wrap(original: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            given = args[position] if position < len(args) else kwargs.get(keyword)
+            given = argument(args, kwargs, position, keyword, None)
             path = actual = ""
             try:
                 if isinstance(given, (str, bytes, os.PathLike)):

@@ -18,13 +18,12 @@ from hotloop_recorder.guard.native import (
     argument,
     attach,
     redirect,
-    replace,
     translating,
 )
 from hotloop_recorder.guard.overlay import Overlay
 from hotloop_recorder.guard.standins import hide_guard_frames
 from hotloop_recorder.imports import when_imported
-from hotloop_recorder.patching import Function, disguise
+from hotloop_recorder.patching import Function, disguise, replace_or_raise
 
 _ERRORS = {
     errno.ENOENT: "NotFoundError",
@@ -142,7 +141,7 @@ def _gfile(paths: _TensorFlowPaths, native: Any) -> None:
     def by_mode(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Translate:
         return paths.update if "a" in os.fsdecode(argument(args, kwargs, 2, "mode", "w")) else paths.overwrite
 
-    replace(native.WritableFile, "__init__", translating(1, "filename", by_mode))
+    replace_or_raise(native.WritableFile, "__init__", translating(1, "filename", by_mode))
     redirect(native, "CopyFile", 1, "target", paths.update)
 
     def rename(source: str, target: Any, overwrite: bool) -> None:
@@ -163,9 +162,9 @@ def _gfile(paths: _TensorFlowPaths, native: Any) -> None:
         "RecursivelyCreateDir": lambda path: os.makedirs(path, exist_ok=True),
     }
     for name, function in changes.items():
-        replace(native, name, _done_in_python(function, paths.local_or_refused))
-    replace(native, "GetChildren", _done_in_python(os.listdir, _local))
-    replace(
+        replace_or_raise(native, name, _done_in_python(function, paths.local_or_refused))
+    replace_or_raise(native, "GetChildren", _done_in_python(os.listdir, _local))
+    replace_or_raise(
         native, "GetMatchingFiles", _done_in_python(_match, lambda path: paths.view.has_diverged() and _local(path))
     )
 
@@ -237,7 +236,7 @@ def _redirect_tensor(owner: Any, name: str, position: int, keyword: str, transla
 
         return wrapper
 
-    replace(owner, name, wrap)
+    replace_or_raise(owner, name, wrap)
 
 
 def _unless_fed(translate: Translate) -> Translate:
@@ -271,13 +270,13 @@ def _eager_saver(paths: _TensorFlowPaths, module: Any) -> None:
 
 
 def _graph_saver(paths: _TensorFlowPaths, module: Any) -> None:
-    replace(module.Saver, "save", _feeding(paths.new_checkpoint))
-    replace(module.Saver, "restore", _feeding(paths.checkpoint))
+    replace_or_raise(module.Saver, "save", _feeding(paths.new_checkpoint))
+    replace_or_raise(module.Saver, "restore", _feeding(paths.checkpoint))
 
 
 def _graph_checkpoints(paths: _TensorFlowPaths, module: Any) -> None:
-    replace(module.TrackableSaver, "save", _feeding(paths.new_checkpoint))
-    replace(module.CheckpointLoadStatus, "run_restore_ops", _feeding(paths.checkpoint))
+    replace_or_raise(module.TrackableSaver, "save", _feeding(paths.new_checkpoint))
+    replace_or_raise(module.CheckpointLoadStatus, "run_restore_ops", _feeding(paths.checkpoint))
 
 
 def _feeding(translate: Translate) -> Callable[[Function], Function]:

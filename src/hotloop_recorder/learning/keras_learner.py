@@ -12,12 +12,12 @@ from typing import Any
 from hotloop_recorder.frameworks import array_of, has_regression_loss
 from hotloop_recorder.graph_mode import is_tracing
 from hotloop_recorder.inspection import is_a
-from hotloop_recorder.learning.common import Array, Results, Stack, TemporaryPatches, numpy
+from hotloop_recorder.learning.common import Array, Results, Stack, numpy
 from hotloop_recorder.learning.evidence import Evidence
 from hotloop_recorder.learning.networks import Network
 from hotloop_recorder.learning.transitions import Rows
 from hotloop_recorder.learning.variables import Variable
-from hotloop_recorder.patching import Function, hide_frame
+from hotloop_recorder.patching import Function, TemporaryPatches, hide_frame
 from hotloop_recorder.recorder import Recorder
 
 _LARGEST_BATCH = 4096  # rows

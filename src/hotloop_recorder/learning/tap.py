@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from hotloop_recorder.learning.common import Stack, TemporaryPatches, numpy
+from hotloop_recorder.learning.common import Stack, numpy
 from hotloop_recorder.learning.transitions import (
     AUTORESET,
     TERMINAL,
@@ -17,7 +17,7 @@ from hotloop_recorder.learning.transitions import (
     TransitionLog,
     keys_of,
 )
-from hotloop_recorder.patching import Function, hide_frame
+from hotloop_recorder.patching import Function, TemporaryPatches, hide_frame
 from hotloop_recorder.recorder import Recorder
 from hotloop_recorder.wrappers import layers_of, own_attribute
 
