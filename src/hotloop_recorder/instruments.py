@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from types import FrameType
 from typing import Any, Optional, Protocol
 
@@ -12,6 +12,8 @@ CallWatcher = Callable[[FrameType], Optional[Callable[[Any], None]]]
 Switch = Callable[[], Optional[Callable[[], None]]]
 # Runs a timed experiment on a copy, and yields the fields of its `trial` events. It may crash the process.
 Experiment = Callable[[], Iterator[dict[str, Any]]]
+# Watches the script over time. Each `yield` waits for the next anchor: the start of a step or the end of an update.
+Plan = Generator[None, None, None]
 
 
 class Instrument(Protocol):

@@ -14,7 +14,7 @@ from hotloop_recorder import guard, launcher, probes, prompts, workers
 from hotloop_recorder.guard import real
 from hotloop_recorder.pacer import BEAT_SECONDS, Pacer
 from hotloop_recorder.recorder import Recorder
-from hotloop_recorder.settings import Settings
+from hotloop_recorder.settings import WITNESS_VARIABLE, Settings
 from hotloop_recorder.witness import edited, replies
 
 
@@ -51,7 +51,7 @@ def start() -> None:
         if os.name == "posix" and sys.stderr:  # on Windows it also reports exceptions that are handled
             faulthandler.enable(all_threads=False)  # a segfault then names its line
     replies.install(settings.folder)
-    if "HOTLOOP_WITNESS" in os.environ:  # a trial for `hotloop fix`, which takes no samples
+    if WITNESS_VARIABLE in os.environ:  # a trial for `hotloop fix`, which takes no samples
         from hotloop_recorder.witness import session
 
         session.start(recorder, environments, is_root)

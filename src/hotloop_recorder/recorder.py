@@ -97,8 +97,8 @@ class Recorder:
         if self.experimenting and event != "failure":
             return
         self._times_noted[event] += 1
-        is_a_trials = self.stage == "done" and event == "optimizer_built"
-        if self._times_noted[event] <= _MOST_OF_ONE_EVENT and not is_a_trials:
+        is_from_a_trial = self.stage == "done" and event == "optimizer_built"  # see trials.py
+        if self._times_noted[event] <= _MOST_OF_ONE_EVENT and not is_from_a_trial:
             self.write(event, node=self.stacks.node(sys._getframe()), time=self.now(), **fields)
 
     def existing(self, *classes: type) -> list[Any]:

@@ -7,6 +7,7 @@ import os
 from typing import NamedTuple
 
 VARIABLE = "HOTLOOP_RECORDER"
+WITNESS_VARIABLE = "HOTLOOP_WITNESS"  # set for a run that the witness watches; it names the file that holds the plan
 
 
 class Settings(NamedTuple):

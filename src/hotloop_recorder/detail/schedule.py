@@ -8,17 +8,15 @@ known exactly. So a few intervals of each kind scale up to the whole, even where
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from math import inf
 
 from hotloop_recorder.detail.instruction_timer import InstructionTimer
 from hotloop_recorder.detail.memory import MemoryWatch
 from hotloop_recorder.detail.tracer import Tracer
-from hotloop_recorder.instruments import Instrument, Switch
+from hotloop_recorder.instruments import Instrument, Plan, Switch
 from hotloop_recorder.learning.watch import LearningWatch
 from hotloop_recorder.recorder import Recorder
-
-Plan = Generator[None, None, None]  # each `yield` waits for the next anchor
 
 _SHORT_CYCLE_SECONDS = 1.5
 _FEWEST_ANCHORS_TO_SPLIT = 5  # a slow cycle with fewer is watched whole
@@ -125,17 +123,17 @@ class WindowSchedule:
 
     def _short_cycles(self) -> Plan:
         settings = self._recorder.settings
-        haste = min(1.0, settings.seconds)  # whoever asks for a very short run gets short windows too
+        scale = min(1.0, settings.seconds)  # a run of under a second gets shorter windows too
         is_second_run = settings.detail == "only"
         if is_second_run:  # it may end at any moment, so the most telling instruments go first
             yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS, most=_EARLY_CYCLES))
             yield from self._check_learning(is_brief=True)
-        yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS * haste, least=2))
-        yield from self._watch(self._timers, self._cycles(self._timer_seconds * haste))
+        yield from self._watch(self._inspectors, self._cycles(_INSPECTOR_SECONDS * scale, least=2))
+        yield from self._watch(self._timers, self._cycles(self._timer_seconds * scale))
         if is_second_run:
             return
-        yield from self._watch([self._instruction_timer], self._until_costly_lines_have_run(haste))
-        yield from self._allocations_and_switches(haste)
+        yield from self._watch([self._instruction_timer], self._until_costly_lines_have_run(scale))
+        yield from self._allocations_and_switches(scale)
 
     def _busy_cycles(self) -> Plan:
         yield from self._parts_of_a_long_cycle()
@@ -170,8 +168,8 @@ class WindowSchedule:
             yield from span
         self._pause()
 
-    def _allocations_and_switches(self, haste: float) -> Plan:
-        yield from self._trace_allocations(lambda: self._cycles(_ALLOCATION_SECONDS * haste))
+    def _allocations_and_switches(self, scale: float) -> Plan:
+        yield from self._trace_allocations(lambda: self._cycles(_ALLOCATION_SECONDS * scale))
         if not self._recorder.settings.full:  # a switch may change rounding
             for name, switch in self._recorder.instruments.switches.items():
                 yield from self._try_switch(name, switch)
@@ -193,10 +191,10 @@ class WindowSchedule:
             yield
             count += 1
 
-    def _until_costly_lines_have_run(self, haste: float) -> Plan:
+    def _until_costly_lines_have_run(self, scale: float) -> Plan:
         start = self._now()
-        while self._now() - start < _MOST_INSTRUCTION_SECONDS * haste:
-            if self._now() - start > _INSTRUCTION_SECONDS * haste and self._instruction_timer.has_seen_enough():
+        while self._now() - start < _MOST_INSTRUCTION_SECONDS * scale:
+            if self._now() - start > _INSTRUCTION_SECONDS * scale and self._instruction_timer.has_seen_enough():
                 return
             yield
 

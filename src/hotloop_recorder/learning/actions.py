@@ -54,9 +54,8 @@ class ActionChecks:
         self._choice_stack = outputs[1]
         for values, action in zip(outputs[0], actions):
             chosen = int(action[0])
-            self._choices[
-                "best" if chosen == values.argmax() else "worst" if chosen == values.argmin() else "other"
-            ] += 1
+            rank = "best" if chosen == values.argmax() else "worst" if chosen == values.argmin() else "other"
+            self._choices[rank] += 1
 
     @property
     def needs_more_choices(self) -> bool:

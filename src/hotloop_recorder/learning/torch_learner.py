@@ -22,6 +22,7 @@ from hotloop_recorder.learning.variables import Variable
 from hotloop_recorder.patching import Function
 from hotloop_recorder.recorder import Recorder
 
+_SUMS = ("add", "addcmul", "where")
 _MOST_REGRESSIONS = 40  # in one backward pass, which may hold one for each step of an episode
 _MOST_ACTIONS = 64  # where the environment does not say how many there are
 _MOST_WEIGHTS = 100_000_000  # copying more would take too much memory and time
@@ -258,10 +259,8 @@ def _stack_of_target(regression: ValueRegression) -> Stack:
     target = regression.target
     if not isinstance(target, Node):
         return regression.loss.stack
-    steps = upstream(
-        [target], lambda node: () if node.name in ("add", "addcmul", "where") or node.layer else node.parents
-    )
-    sums = (node for node in steps if node.name in ("add", "addcmul", "where"))
+    steps = upstream([target], lambda node: () if node.name in _SUMS or node.layer else node.parents)
+    sums = (node for node in steps if node.name in _SUMS)
     return next(sums, regression.loss).stack
 
 

@@ -10,21 +10,9 @@ from typing import Any, NamedTuple
 from hotloop_recorder.learning.torch_tape import SOFTMAXES, Layer, Node, upstream
 
 _LOSSES = frozenset(("mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"))
-_RESHAPES = frozenset(
-    (
-        "view",
-        "view_as",
-        "reshape",
-        "flatten",
-        "squeeze",
-        "unsqueeze",
-        "contiguous",
-        "clone",
-        "t",
-        "transpose",
-        "permute",
-    )
-)
+_RESHAPES = frozenset((
+    "view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "contiguous", "clone", "t", "transpose", "permute",
+))  # fmt: skip
 _CASTS = frozenset(("to", "float", "double", "cpu", "cuda", "type", "type_as"))
 _SELECTIONS = _RESHAPES | {
     "getitem", "gather", "take_along_dim", "index_select", "masked_select", "narrow", "select", "cat", "concat",

@@ -34,7 +34,7 @@ class PolicyChecks:
         self._first_ratios: list[float] = []
         self._later_ratios: list[float] = []
         self._has_seen_first_update = False
-        self._dropout: Stack = []
+        self._has_dropout = False
         self._responses: Counter[str] = Counter()
         self._response_stacks: dict[str, Stack] = {}
 
@@ -149,8 +149,7 @@ class PolicyChecks:
             self._has_seen_first_update = True
             if self._is_of_fresh_rows(ratio):
                 self._first_ratios.append(_distance_from_one(ratio))
-                dropouts = (node for node in graph.nodes if node.name == "dropout" and node.layers <= ratio.layers)
-                self._dropout = next((node.stack for node in dropouts), self._dropout)
+                self._has_dropout |= any(node.name == "dropout" and node.layers <= ratio.layers for node in graph.nodes)
         elif not evidence.in_experiment and any(id(head.weight) in self.stepped for head in ratio.heads):
             self._later_ratios.append(_distance_from_one(ratio))
 
@@ -201,7 +200,7 @@ class PolicyChecks:
                 "stack": self._ratio_stack,
                 "before_first_step": self._first_ratios[:_MOST_RATIOS],
                 "after_steps": self._later_ratios[:_MOST_RATIOS],
-                "dropout": bool(self._dropout),
+                "dropout": self._has_dropout,
             }  # fmt: skip
         for cause, passes in self._responses.items():
             yield "value_response", {"stack": self._response_stacks[cause], "cause": cause, "passes": passes}

@@ -106,7 +106,7 @@ class Tape:
         self._names: dict[Any, tuple[str, bool]] = {}
         self._weights = {id(weight): weight for weight in weights}
         self._weight_at = {weight.data_ptr(): id(weight) for weight in self._weights.values()}
-        self.serial = 0
+        self._serial = 0
         members = {"__torch_function__": lambda _mode, *call: self._run(*call)}
         self._mode = type("Taping", (torch.overrides.TorchFunctionMode,), members)()
         self._is_on = False
@@ -192,8 +192,8 @@ class Tape:
             self._remember(tensor, node)
 
     def _node(self, name: str, tensor: Any, parents: list[Node], stack: Stack) -> Node:
-        self.serial += 1
-        node = Node(name, parents, stack, self.serial)
+        self._serial += 1
+        node = Node(name, parents, stack, self._serial)
         node.shape = tuple(tensor.shape)
         node.data = tensor.detach() if tensor.numel() <= _LARGEST_KEPT else None
         if tensor.grad_fn is not None:

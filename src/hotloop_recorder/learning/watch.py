@@ -9,10 +9,11 @@ from __future__ import annotations
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 from hotloop_recorder import isolation
+from hotloop_recorder.instruments import Plan
 from hotloop_recorder.learning.common import Results, Stack, numpy
 from hotloop_recorder.learning.evidence import Evidence, Learner
 from hotloop_recorder.learning.forcing import ForcedEndings
@@ -22,8 +23,6 @@ from hotloop_recorder.learning.torch_learner import TorchLearner
 from hotloop_recorder.learning.transitions import PUNISHED, REWARDED, TERMINAL, TRUNCATED
 from hotloop_recorder.learning.variables import variables
 from hotloop_recorder.recorder import Recorder
-
-Plan = Generator[None, None, None]  # each `yield` waits for the next anchor
 
 _UPDATES, _STEPS = 12, 100  # that are enough to observe
 _FEWEST_UPDATES, _FEWEST_STEPS = 3, 20  # that will do, once observing has had its share of the time
@@ -41,7 +40,7 @@ _DISCOUNT_NAME = re.compile("gamma|discount|γ", re.I)
 class LearningWatch:
     """One watch, from its first anchor to the events that it writes."""
 
-    def __init__(self, recorder: Recorder, is_brief: bool = False) -> None:
+    def __init__(self, recorder: Recorder, is_brief: bool) -> None:
         """A brief watch observes a few updates only, in case the run ends before there is time for more."""
         self._recorder = recorder
         self._meter = recorder.meter

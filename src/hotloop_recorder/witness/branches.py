@@ -6,11 +6,11 @@ notes where it did so, and the second run flips the comparisons with the same te
 
 from __future__ import annotations
 
-import math
 import numbers
 from typing import Any
 
 from hotloop_recorder.witness.instrument import Site
+from hotloop_recorder.witness.state import finite
 
 _MOST_FLIPS = 4  # of one comparison, which is enough to find and flip another one under it
 _EQUALITIES = {"eq": True, "ne": False}  # the outcome that says that the operands are equal
@@ -104,4 +104,4 @@ def _is_number(value: Any) -> bool:
 def _plain(number: Any) -> float:
     if isinstance(number, numbers.Integral):
         return int(number)
-    return float(number) if math.isfinite(number) else 1e300
+    return finite(number)

@@ -11,6 +11,7 @@ from importlib.util import decode_source
 from typing import Any
 
 from hotloop_recorder.patching import Function, hide_frame, replace
+from hotloop_recorder.settings import WITNESS_VARIABLE
 from hotloop_recorder.witness import instrument
 
 VARIABLE = "HOTLOOP_EDITS"  # a JSON object: the real path of each edited file -> the file that holds its new text
@@ -24,7 +25,7 @@ def install() -> None:
     for path, copy in json.loads(os.environ.get(VARIABLE, "{}")).items():
         with open(copy, "rb") as file:
             _contents[path] = file.read()
-    if _contents or "HOTLOOP_WITNESS" in os.environ:
+    if _contents or WITNESS_VARIABLE in os.environ:
         replace(SourceFileLoader, "get_code", _importing)
     if _contents:
         replace(linecache, "updatecache", _listing)

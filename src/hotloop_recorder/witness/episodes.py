@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-import math
 import sys
 import zlib
 from typing import Any
 
 from hotloop_recorder.frameworks import array_of
+from hotloop_recorder.witness.state import finite
 
 _STEPS_BETWEEN_ENDINGS = 10
 _WARM_UP_THINNING = 20  # a long warm-up gets fewer, or a script with a fixed number of episodes would run out of them
@@ -50,7 +50,8 @@ class Endings:
                 result = _end_one_copy(result, self.forced, truncates, before)
         if has_ended:
             self.seen += 1
-            self._episode_steps *= bool(vector_flags)  # the other copies go on
+            if not vector_flags:  # in a vector environment the other copies go on
+                self._episode_steps = 0
         return result
 
 
@@ -117,4 +118,4 @@ def leaves_of(value: Any, depth: int = _DEEPEST_NESTING) -> list[Any]:
 def numbers_in(value: Any) -> list[float]:
     """List every number in a nested value, with a large one in place of any that is not finite."""
     leaves = [leaf.ravel().tolist() if hasattr(leaf, "ravel") else [leaf] for leaf in leaves_of(value)]
-    return [float(number) if math.isfinite(number) else 1e300 for leaf in leaves for number in leaf]
+    return [finite(number) for leaf in leaves for number in leaf]

@@ -31,7 +31,7 @@ from hotloop_recorder.witness.keras_state import KerasState
 from hotloop_recorder.witness.loops import Loops
 from hotloop_recorder.witness.seeds import Seeds
 from hotloop_recorder.witness.stages import Progress, Stages
-from hotloop_recorder.witness.state import Slot
+from hotloop_recorder.witness.state import Slot, finite
 from hotloop_recorder.witness.streams import Streams
 from hotloop_recorder.witness.tape import Moment, TapeFollower, TapeWriter
 from hotloop_recorder.witness.task import Task
@@ -220,7 +220,7 @@ class Observer(Task):
         moment = Moment(self._meter.step_calls + (after == "end"), self._updates(), after)
         losses = [loss for source in self._sources for loss in source.take_losses()]
         self._is_finite &= all(map(math.isfinite, losses))
-        losses = [loss if math.isfinite(loss) else 1e300 for loss in losses]
+        losses = list(map(finite, losses))
         sources = self._sources if self._recorder.has_learner else [*self._sources, self._arrays]
         slots = [slot for source in sources for slot in source.slots()]
         if self._writer:

@@ -18,14 +18,13 @@ from hotloop_recorder.guard import real
 from hotloop_recorder.patching import Function, hide_frame, replace
 from hotloop_recorder.probes.environments import Environments
 from hotloop_recorder.recorder import Recorder
+from hotloop_recorder.settings import WITNESS_VARIABLE
 from hotloop_recorder.witness import instrument
 from hotloop_recorder.witness.channel import Channel
 from hotloop_recorder.witness.observer import Observer
 from hotloop_recorder.witness.race import Racer
 from hotloop_recorder.witness.stopwatch import Stopwatch
 from hotloop_recorder.witness.task import Task
-
-VARIABLE = "HOTLOOP_WITNESS"  # names the file that holds the plan
 
 _TASKS: dict[str, type[Task]] = {"observe": Observer, "time": Stopwatch, "race": Racer}
 _STEPS_AT_FULL_FRAME_CAP = 3  # so that a window opens as it normally would
@@ -44,7 +43,7 @@ def start(recorder: Recorder, environments: Environments, is_root: bool) -> None
         probe.stacks_left_to_record = 0
     instrument.set_hooks(instrument.Hooks())  # a worker may be sent a function that calls them
     if is_root:
-        _Session(recorder, environments, json.loads(real.read(os.environ[VARIABLE])))
+        _Session(recorder, environments, json.loads(real.read(os.environ[WITNESS_VARIABLE])))
 
 
 def _end_with_the_launcher(pid: int) -> None:

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import inspect
+import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from hotloop_recorder.patching import Function, hide_frame
+
+_IN_PLACE_OF_NOT_FINITE = 1e300
+
+
+def finite(number: Any) -> float:
+    """Return the number, or a huge one in place of an infinity or a NaN, which JSON cannot carry."""
+    return float(number) if math.isfinite(number) else _IN_PLACE_OF_NOT_FINITE
 
 
 class Slot(NamedTuple):

@@ -6,13 +6,12 @@ update, until two correct programs parted ways.
 
 from __future__ import annotations
 
-import math
 import pickle
 import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from hotloop_recorder.witness.state import Slot
+from hotloop_recorder.witness.state import Slot, finite
 
 Key = tuple[str, str]  # a slot's kind and name
 
@@ -148,8 +147,7 @@ class _Gaps:
         kind, name = key
 
         def squared(array: Any) -> float:
-            total = float(numpy.square(array, dtype=float).sum())
-            return total if math.isfinite(total) else 1e300
+            return finite(numpy.square(array, dtype=float).sum())
 
         if ours is not None and _same(ours, theirs):
             gap = 0.0

@@ -73,6 +73,7 @@ class TorchState:
                 hide_frame(error)
                 raise
             finally:
-                self._in_backward &= not outermost
+                if outermost:
+                    self._in_backward = False
 
         return wrapper

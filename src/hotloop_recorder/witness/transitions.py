@@ -85,7 +85,7 @@ def _parts_of(arguments: tuple[Any, ...], result: Any) -> dict[str, list[Any]]:
     flags = flags_in(result) or vector_flags_in(result)
     if flags and flags[0] == 2:
         parts.update({"observation": result[0], "reward": result[1], "end flag": tuple(result[at] for at in flags)})
-    elif isinstance(result, tuple) and isinstance(result[-1], dict) and flags:
+    elif flags and isinstance(result[-1], dict):
         parts["step's result"] = result[:-1]
     else:
         parts["step's result"] = result
