@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch import nn
 
 import hotloop
 from hotloop.errors import HotloopError, UsageError
+from hotloop.train.run.trainer import build_trainer
+from hotloop.train.settings.toml_files import read_settings
 from training import toy_envs
 from training.commands import SAMPLES, call
 
@@ -51,6 +54,17 @@ def test_the_critics_bootstrap_through_a_time_limit():
     with np.load("run/checkpoint.npz") as saved:
         weight, bias = (saved[f"algorithm.tensors.critic.0.0.{name}"] for name in ("weight", "bias"))
     assert (weight @ [0, 1, 0] + bias).item() == pytest.approx(1 / (1 - 0.8), rel=0.05)
+
+
+def test_a_lost_life_ends_the_bootstrap_of_a_ppo_that_normalises(uncaptured):
+    game = {"env": "ALE/Breakout-v5", "cnn": "none", "norm_reward": True, "device": "cpu"}
+    with ExitStack() as stack:
+        ppo = build_trainer(read_settings(None, PPO | game | {"n_envs": 1, "n_steps": 128}), stack).algorithm
+        ppo.run_round(use_helpers=False)
+        returns, steps = ppo.prepare_rollout().returns.numpy(), ppo.rollout.columns
+    lost_life = (steps.terminated > 0) & ~ppo.restarted.ravel()
+    assert lost_life.any()
+    assert returns[lost_life] == pytest.approx(steps.rewards[lost_life], abs=1e-4)
 
 
 def with_layer_norm(shape, outputs):

@@ -125,9 +125,10 @@ class PlainPpo(TorchAlgorithm):
                 ]
             )
 
+        terminated = columns.terminated > 0  # as after a lost life, the game may go on without a restart
         successors = np.arange(settings.rollout_size) + settings.n_envs
-        successors[self.restarted.ravel() | (successors >= settings.rollout_size)] = NONE
-        advantages, terminated = np.zeros_like(values), columns.terminated > 0
+        successors[terminated | self.restarted.ravel() | (successors >= settings.rollout_size)] = NONE
+        advantages = np.zeros_like(values)
         estimate_advantages(
             columns.rewards,
             terminated,
