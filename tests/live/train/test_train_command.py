@@ -66,6 +66,12 @@ def test_two_runs_never_share_a_folder(tmp_path):
     assert [folder.path.name for folder in numbered] == ["run-1", "run-2"]
 
 
+def test_a_name_of_digits_is_not_taken_for_a_runs_number(tmp_path):
+    for name in ("2048", "2048-1"):
+        (tmp_path / name).mkdir()
+    assert RunFolder(tmp_path / "2048", numbered=True, resume=True).path.name == "2048-1"
+
+
 @pytest.mark.parametrize(
     ("arguments", "without", "message"),
     [

@@ -71,13 +71,11 @@ class RunFolder:
 
 
 def _latest_numbered(stem: Path) -> Path | None:
-    numbers = []
+    prefix, numbers = f"{stem.name}-", []
     with suppress(OSError):
-        suffixes = [
-            name.removeprefix(f"{stem.name}-") for name in os.listdir(stem.parent) if name.startswith(stem.name)
-        ]
+        suffixes = [name.removeprefix(prefix) for name in os.listdir(stem.parent) if name.startswith(prefix)]
         numbers = [int(suffix) for suffix in suffixes if suffix.isdecimal()]
-    return stem.with_name(f"{stem.name}-{max(numbers)}") if numbers else None
+    return stem.with_name(f"{prefix}{max(numbers)}") if numbers else None
 
 
 def _create_numbered(stem: Path) -> Path:
