@@ -86,6 +86,11 @@ class TrainingSetup:
     seeds: RunSeeds
     progress: TrainingProgress
 
+    def require_one_agent(self) -> None:
+        settings, agents = self.settings, self.envs.task.agents
+        if agents > 1:
+            raise UsageError(f"{settings.algorithm} trains one agent, and {settings.env} has {agents}. Use dqn.")
+
     def new_model(self, network: NetworkSpec, number: int, rows: int, gain: float | None = None) -> TrainableModel:
         """Make the run's model of this `number`, with room for batches of `rows`. A `gain` asks for `ortho_init`."""
         seed = self.seeds.weights + number

@@ -81,9 +81,3 @@ def lowest(values: list[Tensor]) -> Tensor:
 def squared_error(values: list[Tensor], td_targets: Tensor) -> Tensor:
     """Return the sum of the critics' mean squared errors."""
     return torch.stack([nn.functional.mse_loss(each, td_targets) for each in values]).sum()
-
-
-def move_towards(target: nn.Module, online: nn.Module, tau: float) -> None:
-    with torch.no_grad():
-        for target_weight, online_weight in zip(target.parameters(), online.parameters(), strict=True):
-            target_weight.lerp_(online_weight, tau)

@@ -1,6 +1,7 @@
 """What the algorithms in plain PyTorch share: making networks and optimizers, drawing noise, and being saved."""
 
 import copy
+import math
 from collections import deque
 from typing import Any, TypeVar
 
@@ -19,13 +20,16 @@ from hotloop.train.data.transitions import TransitionBuffer
 from hotloop.train.files.checkpoint import CheckpointReader
 from hotloop.train.nn.network import NetworkSpec
 from hotloop.train.nn.torch.model import open_device, send
-from hotloop.train.nn.torch.modules import build_module, read_weights, write_weights
+from hotloop.train.nn.torch.modules import as_arrays, build_module, read_weights, write_weights
 from hotloop.train.nn.torch.optimizers import ClippedOptimizer
 from hotloop.train.nn.torch.warm_up import warm_up
 
 Module = TypeVar("Module", bound=nn.Module)
 Figures = dict[str, Tensor]
 """What an update reports for the logs, by the names that follow `train/`."""
+
+LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
+"""The constant term of a normal distribution's log-density."""
 
 _MOST_NETWORKS = 3  # for an estimate of memory: an actor and two critics
 _LAYERS_WITH_MODES = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
@@ -43,13 +47,11 @@ class TorchAlgorithm(Algorithm):
     """The network that a saved policy holds."""
 
     def __init__(self, setup: TrainingSetup, updates_in_a_log_row: int) -> None:
-        settings, agents = setup.settings, setup.envs.task.agents
-        if agents > 1:
-            raise UsageError(f"{settings.algorithm} trains one agent, and {settings.env} has {agents}. Use dqn.")
+        setup.require_one_agent()
         self.progress = setup.progress
         self.device = open_device(setup.placement.device)
         self.generator = np.random.Generator(np.random.SFC64(setup.seeds.sampling))
-        self.collector = PlainCollector(setup.envs, settings)
+        self.collector = PlainCollector(setup.envs, setup.settings)
         self.figures: deque[Figures] = deque(maxlen=updates_in_a_log_row)
         self._setup = setup
         self._networks_made = 0
@@ -130,8 +132,7 @@ class TorchAlgorithm(Algorithm):
     def state(self) -> Arrays:
         generator = self.generator.bit_generator.state
         words = [*generator["state"]["state"], generator["has_uint32"], generator["uinteger"]]
-        arrays = {name: tensor.cpu().numpy().copy() for name, tensor in self._tensors.items()}
-        return prefixed("tensors", arrays) | {"generator": np.array(words, np.uint64)}
+        return prefixed("tensors", as_arrays(self._tensors)) | {"generator": np.array(words, np.uint64)}
 
     def restore(self, saved: CheckpointReader) -> None:
         state = saved.fill(TorchAlgorithm.state(self))

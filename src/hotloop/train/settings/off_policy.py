@@ -1,4 +1,4 @@
-"""The settings that SAC, TD3 and DDPG share."""
+"""The settings that the algorithms with a replay buffer share."""
 
 from typing import Annotated, ClassVar
 
@@ -7,14 +7,11 @@ from msgspec import Meta
 from hotloop.train.settings.common import CommonSettings, Count, NonNegative, PositiveCount
 
 
-class OffPolicySettings(CommonSettings, frozen=True, kw_only=True):
-    """What an actor and its critics need to learn from a replay buffer, beyond the common settings."""
+class ReplaySettings(CommonSettings, frozen=True, kw_only=True):
+    """What DQN, SAC, TD3 and DDPG all take, beyond the common settings."""
 
-    FIXED_IN_A_RUN: ClassVar = (*CommonSettings.FIXED_IN_A_RUN, "buffer_size", "n_critics")
-    CAN_NORMALIZE: ClassVar = True
-    SQUASHES_ACTIONS: ClassVar = True
+    FIXED_IN_A_RUN: ClassVar = (*CommonSettings.FIXED_IN_A_RUN, "buffer_size")
 
-    max_grad_norm: NonNegative = 0.0
     batch_size: PositiveCount = 256
     """Transitions in one update."""
     buffer_size: PositiveCount = 1_000_000
@@ -25,10 +22,6 @@ class OffPolicySettings(CommonSettings, frozen=True, kw_only=True):
     """Steps of each environment between rounds of updates."""
     gradient_steps: Annotated[int, Meta(ge=-1)] = 1
     """Updates in a round; -1 is one for each step collected."""
-    tau: Annotated[float, Meta(gt=0, le=1)] = 0.005
-    """How far a target network moves towards its online one at a time."""
-    n_critics: Annotated[int, Meta(ge=1, le=100)] = 2
-    """The TD target takes the lowest value of this many critics."""
 
     @property
     def rows_per_update(self) -> int:
@@ -36,4 +29,19 @@ class OffPolicySettings(CommonSettings, frozen=True, kw_only=True):
 
     @property
     def updates_per_round(self) -> int:
+        """The updates that each agent makes after `train_freq` steps."""
         return self.train_freq * self.n_envs if self.gradient_steps == -1 else self.gradient_steps
+
+
+class OffPolicySettings(ReplaySettings, frozen=True, kw_only=True):
+    """What the actor and the critics of SAC, TD3 and DDPG take, beyond the replay's settings."""
+
+    FIXED_IN_A_RUN: ClassVar = (*ReplaySettings.FIXED_IN_A_RUN, "n_critics")
+    CAN_NORMALIZE: ClassVar = True
+    SQUASHES_ACTIONS: ClassVar = True
+
+    max_grad_norm: NonNegative = 0.0
+    tau: Annotated[float, Meta(gt=0, le=1)] = 0.005
+    """How far a target network moves towards its online one at a time."""
+    n_critics: Annotated[int, Meta(ge=1, le=100)] = 2
+    """The TD target takes the lowest value of this many critics."""

@@ -4,30 +4,18 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
-from hotloop.train.settings.common import (
-    CommonSettings,
-    Count,
-    Fraction,
-    PositiveCount,
-)
+from hotloop.train.settings.common import Count, Fraction, PositiveCount
+from hotloop.train.settings.off_policy import ReplaySettings
 
 
-class DqnSettings(CommonSettings, frozen=True, kw_only=True):
-    """What DQN takes, beyond the common settings."""
+class DqnSettings(ReplaySettings, frozen=True, kw_only=True):
+    """What DQN takes, beyond the replay's settings."""
 
-    FIXED_IN_A_RUN: ClassVar = (*CommonSettings.FIXED_IN_A_RUN, "buffer_size", "joint_actions", "team_reward")
+    FIXED_IN_A_RUN: ClassVar = (*ReplaySettings.FIXED_IN_A_RUN, "joint_actions", "team_reward")
 
     algorithm: Literal["dqn"] = "dqn"
     batch_size: PositiveCount = 32
-    """Transitions in one update."""
-    buffer_size: PositiveCount = 1_000_000
-    """Transitions that the replay holds."""
-    learning_starts: Count = 100
-    """Random steps before the first update."""
     train_freq: PositiveCount = 4
-    """Steps of each environment between rounds of updates."""
-    gradient_steps: Annotated[int, Meta(ge=-1)] = 1
-    """Updates in a round; -1 is one for each step collected."""
     target_update_interval: PositiveCount = 10_000
     """Environment steps between updates of the target network."""
     round_target_interval: bool = True
@@ -60,15 +48,6 @@ class DqnSettings(CommonSettings, frozen=True, kw_only=True):
     """Each of several agents learns from the sum of their rewards, up to the episode's end."""
     cuda_graph: bool | None = None
     """Capture the update as a CUDA graph, once it has matched the plain update. Unset, hotloop's own networks do."""
-
-    @property
-    def rows_per_update(self) -> int:
-        return self.batch_size
-
-    @property
-    def updates_per_round(self) -> int:
-        """The updates that each agent makes after `train_freq` steps."""
-        return self.train_freq * self.n_envs if self.gradient_steps == -1 else self.gradient_steps
 
     @property
     def steps_between_target_updates(self) -> int:

@@ -13,7 +13,7 @@ from hotloop.train.arrays import Arrays, prefixed
 from hotloop.train.data.replay import ReplayBuffer, fill_batch
 from hotloop.train.files.checkpoint import CheckpointReader
 from hotloop.train.nn.torch.model import TorchModel
-from hotloop.train.nn.torch.modules import as_inputs, read_weights, write_weights
+from hotloop.train.nn.torch.modules import as_inputs, move_towards, read_weights, write_weights
 
 QNetwork = Callable[..., Tensor]
 
@@ -69,8 +69,7 @@ class TorchDqnLearner:
 
     @torch.no_grad()
     def update_target(self) -> None:
-        for target, online in zip(self._target.parameters(), self.model.module.parameters(), strict=True):
-            target.lerp_(online, self._settings.tau)
+        move_towards(self._target, self.model.module, self._settings.tau)
         for target_buffer, online_buffer in zip(self._target.buffers(), self.model.module.buffers(), strict=True):
             target_buffer.copy_(online_buffer)
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hotloop.errors import UsageError
 from hotloop.kernels.randomness import new_stream
 from hotloop.train.algorithms.base import Algorithm, TrainingSetup
 from hotloop.train.algorithms.policy_gradient.learner import make_rollout_learner
@@ -20,8 +19,6 @@ from hotloop.train.algorithms.policy_gradient.objective import (
     DIVERGENCE,
     ENTROPY,
     LOSS,
-    POLICY_GAIN,
-    VALUE_GAIN,
     LossTotals,
     Objective,
     objectives,
@@ -69,12 +66,10 @@ class PolicyGradient(Algorithm):
     collector: Collector
 
     def __init__(self, settings: PpoSettings | VpgSettings, setup: TrainingSetup) -> None:
-        task = setup.envs.task
-        if task.agents > 1:
-            raise UsageError(f"{settings.algorithm} trains one agent, and {settings.env} has {task.agents}. Use dqn.")
+        setup.require_one_agent()
         self._settings, self._progress = settings, setup.progress
         [replay] = setup.new_replays(settings.rollout_size, _CHUNK_ROWS, is_rollout=True)
-        policy_gain, value_gain = (POLICY_GAIN, VALUE_GAIN) if settings.ortho_init else (None, None)
+        policy_gain, value_gain = settings.output_gains
         self._policy = setup.new_model(setup.network, 0, _CHUNK_ROWS, policy_gain)
         self._value = setup.new_model(dataclasses.replace(setup.network, outputs=1), 1, _CHUNK_ROWS, value_gain)
         self.collector = setup.new_collector([self._policy], [replay])
@@ -88,7 +83,7 @@ class PolicyGradient(Algorithm):
         else:  # VPG fits the plain discounted returns, on the whole rollout at once
             self._value_rate, value_lambda, shuffles = settings.value_learning_rate, 1.0, 0
             self._updates_per_round = self._policy_updates + self._value_updates
-        self._rollout = Rollout(replay, task.action_count, settings.gamma, settings.gae_lambda, value_lambda)
+        self._rollout = Rollout(replay, setup.network.outputs, settings.gamma, settings.gae_lambda, value_lambda)
         self._orders = np.tile(np.arange(settings.rollout_size), (max(1, shuffles), 1))
         self._shuffled_orders = self._orders[:shuffles]
         self._stream = new_stream(setup.seeds.sampling)

@@ -10,9 +10,6 @@ LossTotals = Doubles
 """Four figures, each a mean over a batch and summed over the updates. The constants below are their places."""
 LOSS, ENTROPY, DIVERGENCE, CLIPPED = range(4)
 
-POLICY_GAIN, VALUE_GAIN = 0.01, 1.0
-"""Under `ortho_init`, the last layers' weights are scaled by these."""
-
 
 class Objective(NamedTuple):
     """How one network learns from a rollout."""

@@ -15,9 +15,8 @@ from hotloop import hooks
 from hotloop.capture import capture
 from hotloop.kernels.arrays import Floats
 from hotloop.train.algorithms.base import TrainingSetup
-from hotloop.train.algorithms.policy_gradient.objective import POLICY_GAIN, VALUE_GAIN
 from hotloop.train.algorithms.policy_gradient.settings import PpoSettings
-from hotloop.train.algorithms.torch_base import Figures, TorchAlgorithm
+from hotloop.train.algorithms.torch_base import LOG_SQRT_TWO_PI, Figures, TorchAlgorithm
 from hotloop.train.data.replay import NONE
 from hotloop.train.data.rollout import estimate_advantages, explained_variance
 from hotloop.train.data.transitions import Transitions
@@ -26,7 +25,6 @@ from hotloop.train.nn.torch.modules import as_inputs
 from hotloop.train.policy.actions import BoxActions
 
 _CHUNK_ROWS = 1024  # a rollout passes through the networks this many rows at a time
-_LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class PpoBatch(NamedTuple):
@@ -49,7 +47,7 @@ class PlainPpo(TorchAlgorithm):
         self.rollout = self.new_buffer(settings.rollout_size, is_rollout=True)
         self.restarted = np.zeros((settings.n_steps, settings.n_envs), np.bool_)
         self.explained_variance = 0.0
-        policy_gain, value_gain = (POLICY_GAIN, VALUE_GAIN) if settings.ortho_init else (None, None)
+        policy_gain, value_gain = settings.output_gains
         self.actor = self.new_network("actor", setup.network, policy_gain)
         self.critic = self.new_network("critic", dataclasses.replace(setup.network, outputs=1), value_gain)
         self.distribution = self.saved("distribution", _distribution_for(setup.envs.task, settings))
@@ -176,8 +174,8 @@ class DiagonalGaussian(nn.Module):
     def forward(self, means: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probability of each row of actions, and the mean entropy."""
         deviations = (actions - means) / self.log_std.exp()
-        log_probabilities = (-0.5 * deviations.square() - self.log_std - _LOG_SQRT_TWO_PI).sum(1)
-        return log_probabilities, (0.5 + _LOG_SQRT_TWO_PI + self.log_std).sum()
+        log_probabilities = (-0.5 * deviations.square() - self.log_std - LOG_SQRT_TWO_PI).sum(1)
+        return log_probabilities, (0.5 + LOG_SQRT_TWO_PI + self.log_std).sum()
 
     def sample(self, means: Tensor, noise: Tensor) -> Tensor:
         return means + self.log_std.exp() * noise

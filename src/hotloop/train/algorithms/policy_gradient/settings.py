@@ -33,6 +33,11 @@ class PolicyGradientSettings(CommonSettings, frozen=True, kw_only=True):
     """Start from orthogonal weights, and a policy that is nearly uniform."""
 
     @property
+    def output_gains(self) -> tuple[float, float] | tuple[None, None]:
+        """What `ortho_init` scales the last layer's weights by, in the policy and in the value network."""
+        return (0.01, 1.0) if self.ortho_init else (None, None)
+
+    @property
     def rollout_size(self) -> int:
         return self.n_steps * self.n_envs
 

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from hotloop import hooks
 from hotloop.capture import capture
 from hotloop.train.algorithms.base import TrainingSetup
-from hotloop.train.algorithms.off_policy import OffPolicyAlgorithm, lowest, move_towards, q_values, squared_error
+from hotloop.train.algorithms.off_policy import OffPolicyAlgorithm, lowest, q_values, squared_error
 from hotloop.train.algorithms.sac.settings import SacSettings
-from hotloop.train.algorithms.torch_base import Figures
+from hotloop.train.algorithms.torch_base import LOG_SQRT_TWO_PI, Figures
 from hotloop.train.data.transitions import Transitions
+from hotloop.train.nn.torch.modules import move_towards
 
 _LOG_STD_MIN, _LOG_STD_MAX = -20.0, 2.0
-_LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _SQUASH_EPSILON = 1e-6  # keeps the logarithm finite where tanh has saturated
 
 
@@ -98,7 +98,7 @@ class Sac(OffPolicyAlgorithm):
         means, log_stds = self.actor(observations).chunk(2, dim=1)
         log_stds = log_stds.clamp(_LOG_STD_MIN, _LOG_STD_MAX)
         actions = torch.tanh(means + log_stds.exp() * noise)
-        of_the_gaussian = -0.5 * noise.square() - log_stds - _LOG_SQRT_TWO_PI
+        of_the_gaussian = -0.5 * noise.square() - log_stds - LOG_SQRT_TWO_PI
         of_the_squash = torch.log(1 - actions.square() + _SQUASH_EPSILON)
         return actions, (of_the_gaussian - of_the_squash).sum(1)
 

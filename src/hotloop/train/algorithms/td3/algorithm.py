@@ -10,12 +10,13 @@ from hotloop import hooks
 from hotloop.capture import capture
 from hotloop.kernels.arrays import Floats
 from hotloop.train.algorithms.base import TrainingSetup
-from hotloop.train.algorithms.off_policy import OffPolicyAlgorithm, lowest, move_towards, q_values, squared_error
+from hotloop.train.algorithms.off_policy import OffPolicyAlgorithm, lowest, q_values, squared_error
 from hotloop.train.algorithms.td3.settings import Td3Settings
 from hotloop.train.algorithms.torch_base import Figures
 from hotloop.train.arrays import Arrays
 from hotloop.train.data.transitions import Transitions
 from hotloop.train.files.checkpoint import CheckpointReader
+from hotloop.train.nn.torch.modules import move_towards
 
 _DRIFT_PULL, _DRIFT_SECONDS = 0.15, 0.01  # θ and dt of the Ornstein-Uhlenbeck process, as in Stable-Baselines3
 

@@ -14,7 +14,7 @@ from hotloop.kernels.arrays import Floats
 from hotloop.train.arrays import Arrays, Observations, prefixed
 from hotloop.train.files.checkpoint import CheckpointReader
 from hotloop.train.nn.network import NetworkSpec
-from hotloop.train.nn.torch.modules import as_inputs, build_module, read_weights, write_weights
+from hotloop.train.nn.torch.modules import as_arrays, as_inputs, build_module, read_weights, write_weights
 from hotloop.train.nn.torch.optimizers import ClippedOptimizer
 from hotloop.train.nn.torch.warm_up import warm_up
 from hotloop.train.settings.common import CommonSettings
@@ -133,7 +133,7 @@ class TorchModel:
         steps_taken = max(map(int, self._optimizer.step_counts().values()))
         return {
             **prefixed("weights", self.weights()),
-            **{name: tensor.cpu().numpy().copy() for name, tensor in self._optimizer.moments().items()},
+            **as_arrays(self._optimizer.moments()),
             "steps_taken": np.array([steps_taken]),
             f"{self.device.type}_random": _generator(self.device).get_state().numpy(),
         }

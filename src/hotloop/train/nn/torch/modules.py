@@ -1,5 +1,7 @@
 """The `nn.Module` that a `NetworkSpec` describes."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import nn
 
@@ -34,12 +36,24 @@ def as_inputs(network: NetworkSpec, observations: torch.Tensor) -> torch.Tensor:
     return inputs.to(torch.float32).mul_(1 / 255) if network.takes_bytes else inputs
 
 
+def as_arrays(tensors: Mapping[str, torch.Tensor]) -> Arrays:
+    """Return a NumPy copy of each tensor, from whichever device holds it."""
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
 def read_weights(module: nn.Module) -> Arrays:
-    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+    return as_arrays(module.state_dict())
 
 
 def write_weights(module: nn.Module, weights: Arrays) -> None:
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def move_towards(target: nn.Module, online: nn.Module, tau: float) -> None:
+    """Move each of the target network's parameters a share `tau` of the way to the online network's."""
+    with torch.no_grad():
+        for target_weight, online_weight in zip(target.parameters(), online.parameters(), strict=True):
+            target_weight.lerp_(online_weight, tau)
 
 
 def _build_own(network: NetworkSpec) -> nn.Module:
