@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from hotloop.train.algorithms.dqn.learner import make_dqn_learner
 from hotloop.train.data.replay import ReplayBuffer, ReplayShape, add_transition, begin_episode
+from hotloop.train.nn.fused.model import FusedModel
 from hotloop.train.nn.models import make_model
 from hotloop.train.nn.network import NetworkSpec
 from hotloop.train.nn.placement import DevicePlacement
+from hotloop.train.nn.torch.modules import as_arrays
 from hotloop.train.settings.common import Convolution
 
 FUSED, TORCH, CUDA = DevicePlacement("fused", "cpu"), DevicePlacement("torch", "cpu"), DevicePlacement("torch", "cuda")
@@ -74,9 +76,16 @@ def update(learner, count, learning_rate, use_helpers=False):
     learner.finish_updates()
 
 
+def gradients_of(model):
+    """Return copies of the last update's gradients, after clipping."""
+    if isinstance(model, FusedModel):
+        return model.layout.read(model.arrays.gradients)
+    return as_arrays({name: each.grad for name, each in model.module.named_parameters() if each.grad is not None})
+
+
 def assert_same_step(model, reference, before, learning_rate):
-    gradients = flat(reference.gradients())
-    np.testing.assert_allclose(flat(model.gradients()), gradients, rtol=1e-3, atol=2e-6 + 1e-5 * abs(gradients).max())
+    gradients = flat(gradients_of(reference))
+    np.testing.assert_allclose(flat(gradients_of(model)), gradients, rtol=1e-3, atol=2e-6 + 1e-5 * abs(gradients).max())
     changes, expected = (flat(each.weights()) - flat(before) for each in (model, reference))
     np.testing.assert_allclose(changes, expected, rtol=1e-3, atol=2e-3 * learning_rate)
 

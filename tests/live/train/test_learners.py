@@ -18,6 +18,7 @@ from training.learner_tools import (
     assert_same_updates,
     cnns,
     flat,
+    gradients_of,
     mlps,
     new_learner,
     random_observations,
@@ -86,7 +87,7 @@ def test_pooling_breaks_ties_as_torch_does():
     for learner in learners:
         learner.model.set_weights(network.initial_weights(0) | {"0.weight": np.ones((1, 1, 2, 2), np.float32)})
         update(learner, 1, 0.0)
-    np.testing.assert_allclose(*(flat(learner.model.gradients()) for learner in learners), atol=1e-6)
+    np.testing.assert_allclose(*(flat(gradients_of(learner.model)) for learner in learners), atol=1e-6)
 
 
 @kernel
@@ -117,7 +118,7 @@ def test_the_gradient_with_dropout_is_the_slope_of_the_loss():
         learner = new_learner(DqnSettings(env="unused", loss="mse", max_grad_norm=0.0), FUSED, network, replay)
         learner.model.set_weights(weights | {"0.weight": weights["0.weight"] + shift})
         update(learner, 1, 0.0)
-        return learner.take_loss(), learner.model.gradients()["0.weight"]
+        return learner.take_loss(), gradients_of(learner.model)["0.weight"]
 
     gradient = loss_and_gradient(0)[1]
     step = 1e-3 * gradient / np.linalg.norm(gradient)

@@ -22,9 +22,6 @@ class TrainableModel(Stateful, Protocol):
 
     def set_weights(self, weights: Arrays) -> None: ...
 
-    def gradients(self) -> Arrays:
-        """Return copies of the last update's gradients, after clipping."""
-
 
 def make_model(
     settings: CommonSettings,

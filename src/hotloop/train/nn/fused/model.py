@@ -50,9 +50,6 @@ class FusedModel:
     def set_weights(self, weights: Arrays) -> None:
         self.layout.write(self.arrays.parameters, weights)
 
-    def gradients(self) -> Arrays:
-        return self.layout.read(self.arrays.gradients)
-
     def state(self) -> Arrays:
         state: Arrays = {"steps_taken": self.arrays.optimizer.steps_taken}
         for name, flat in self._flat_state().items():

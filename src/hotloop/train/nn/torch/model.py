@@ -71,8 +71,8 @@ class TorchModel:
         self.module.to(device).eval()
         if device.type == "cpu" and suits_channels_last(network):
             self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._parameters = {name: tensor for name, tensor in self.module.named_parameters() if tensor.requires_grad}
-        self._optimizer = ClippedOptimizer(settings, self._parameters)
+        trained = {name: tensor for name, tensor in self.module.named_parameters() if tensor.requires_grad}
+        self._optimizer = ClippedOptimizer(settings, trained)
 
     def send(self, array: NDArray[Any]) -> torch.Tensor:
         return send(array, self.device)
@@ -119,10 +119,6 @@ class TorchModel:
 
     def set_weights(self, weights: Arrays) -> None:
         write_weights(self.module, weights)
-
-    def gradients(self) -> Arrays:
-        gradients = {name: tensor.grad for name, tensor in self._parameters.items()}
-        return {name: each.cpu().numpy().copy() for name, each in gradients.items() if each is not None}
 
     def _changing_tensors(self) -> list[torch.Tensor]:
         """Return all the tensors that an update writes to."""
