@@ -4,10 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import rich.console
 import rich.progress
 
-from hotloop.text import printable
+from hotloop.train.run.display import new_bar, print_above
 
 
 class CountingBar:
@@ -21,23 +20,13 @@ class CountingBar:
 
     def tell(self, notice: str) -> None:
         """Say something that should stay on the screen, or in a log."""
-        self._bar.console.print(printable(notice), markup=False, highlight=False, emoji=False, soft_wrap=True)
+        print_above(self._bar, notice)
 
 
 @contextmanager
 def open_counter(total: int) -> Iterator[CountingBar]:
     """Yield a bar that counts to `total`. Away from a terminal, only its notices are printed."""
-    bar = rich.progress.Progress(
-        rich.progress.BarColumn(bar_width=20),
-        rich.progress.TaskProgressColumn(),
-        rich.progress.TimeRemainingColumn(compact=True),
-        rich.progress.TextColumn("{task.description}", markup=False),
-        console=rich.console.Console(stderr=True),
-        refresh_per_second=4,
-        speed_estimate_period=600,
-        redirect_stdout=False,
-        transient=True,
-    )
+    bar = new_bar(refresh_per_second=4, speed_estimate_period=600)
     if not sys.stderr.isatty():
         yield CountingBar(bar, total)
         return

@@ -2,9 +2,13 @@
 
 import sys
 import time
+from typing import TYPE_CHECKING, Any
 
 from hotloop.text import printable
 from hotloop.train.progress import TrainingProgress
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10.0
 
@@ -44,19 +48,7 @@ class _ProgressLines(TrainingDisplay):
 
 class _ProgressBar(TrainingDisplay):
     def __init__(self, total_steps: int) -> None:
-        import rich.console
-        import rich.progress
-
-        self._bar = rich.progress.Progress(
-            rich.progress.BarColumn(bar_width=20),
-            rich.progress.TaskProgressColumn(),
-            rich.progress.TimeRemainingColumn(compact=True),
-            rich.progress.TextColumn("{task.description}", markup=False),
-            console=rich.console.Console(stderr=True),
-            auto_refresh=False,  # a drawing thread would contend with training for the GIL
-            redirect_stdout=False,
-            transient=True,
-        )
+        self._bar = new_bar(auto_refresh=False)  # a drawing thread would contend with training for the GIL
         self._task = self._bar.add_task("starting", total=total_steps)
 
     def __enter__(self) -> TrainingDisplay:
@@ -70,7 +62,7 @@ class _ProgressBar(TrainingDisplay):
         self._bar.update(self._task, description=activity, refresh=True)
 
     def tell(self, notice: str) -> None:
-        self._bar.console.print(printable(notice), markup=False, highlight=False, emoji=False, soft_wrap=True)
+        print_above(self._bar, notice)
 
     def show(self, progress: TrainingProgress) -> None:
         self._bar.update(self._task, completed=progress.steps, description=_figures(progress), refresh=True)
@@ -78,6 +70,27 @@ class _ProgressBar(TrainingDisplay):
 
 def open_display(total_steps: int) -> TrainingDisplay:
     return _ProgressBar(total_steps) if sys.stderr.isatty() else _ProgressLines(total_steps)
+
+
+def new_bar(**options: Any) -> "Progress":
+    """Return a bar on standard error that is erased at its end. It takes further options of rich's `Progress`."""
+    import rich.console
+    import rich.progress
+
+    return rich.progress.Progress(
+        rich.progress.BarColumn(bar_width=20),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeRemainingColumn(compact=True),
+        rich.progress.TextColumn("{task.description}", markup=False),
+        console=rich.console.Console(stderr=True),
+        redirect_stdout=False,
+        transient=True,
+        **options,
+    )
+
+
+def print_above(bar: "Progress", notice: str) -> None:
+    bar.console.print(printable(notice), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def _figures(progress: TrainingProgress) -> str:
