@@ -47,7 +47,7 @@ class Comparison:
         return noise.ratio_of_parts(self.total.b / self.total.a, a, b)
 
     def share_of(self, row: Row[K]) -> float:
-        """Of the whole difference. It is negative for a row that goes the other way."""
+        """Return the row's share of the whole difference. It is negative for a row that goes the other way."""
         return row.difference / self.total.difference if self.total.difference else 0.0
 
     @cached_property
@@ -73,7 +73,7 @@ class Comparison:
 
     @cached_property
     def extra_work_share(self) -> float:
-        """The part of the difference that comes from the slower side doing more. What it alone wastes never does."""
+        """The share of the difference that comes from the slower side doing more work. Waste is not work."""
         lighter, heavier = self.work if self.slower is self.b else self.work[::-1]
         wasted: dict[str, float] = defaultdict(float)
         for finding in self.only_in(self.slower):
@@ -83,10 +83,8 @@ class Comparison:
                 wasted[part.phase] += fraction * part.seconds / self.slower.first.span.seconds
         less, more = self.faster.phases(self.unit), self.slower.phases(self.unit)
         cost = self.slower.cost(self.unit)
-        seconds = sum(
-            extra_work(phase, lighter, heavier, less[phase], max(0.0, more[phase] - wasted[phase] * cost - less[phase]))
-            for phase in more
-        )
+        gaps = {phase: max(0.0, more[phase] - wasted[phase] * cost - less[phase]) for phase in more}
+        seconds = sum(extra_work(phase, lighter, heavier, less[phase], gap) for phase, gap in gaps.items())
         return min(1.0, seconds / (abs(self.total.difference) or 1.0))
 
     def only_in(self, side: Side) -> list[Finding]:

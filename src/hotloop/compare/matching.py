@@ -1,4 +1,4 @@
-"""Pair the lines of two programs, which may be one program before and after an edit, or strangers."""
+"""Pair the lines of two programs, which may be one program before and after an edit, or two unrelated ones."""
 
 import difflib
 import itertools
@@ -13,7 +13,7 @@ _MOST_LINES = 200  # of the costliest, which are searched for look-alikes
 
 
 def matched_lines(a: Program, b: Program, in_a: Collection[Place], in_b: Collection[Place]) -> dict[Place, Place]:
-    """B's line for each of A's that has one. The places are those that cost time, costliest first."""
+    """Return B's line for each of A's that has one. `in_a` and `in_b` are the lines that cost time, costliest first."""
     pairs: dict[Place, Place] = {}
     for first, second in _matched_files(a, b):
         before, after = ([line.strip() for line in lines] for lines in (a.lines[first], b.lines[second]))
@@ -32,7 +32,7 @@ def matched_lines(a: Program, b: Program, in_a: Collection[Place], in_b: Collect
 
 
 def _matched_files(a: Program, b: Program) -> Iterator[tuple[str, str]]:
-    """Those that share the most lines, with a tie going to the same name."""
+    """Pair the files that share the most lines. A tie goes to those with the same name."""
     scored = [
         (_shared(a.lines[old], b.lines[new]), os.path.basename(old) == os.path.basename(new), old, new)
         for old, new in itertools.product(a.lines, b.lines)

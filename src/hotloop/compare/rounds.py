@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 
 
 def entry_for(name: str, settings: Job) -> Entry:
-    """A recording, a script, or in quotes a script or `-m MODULE` with its arguments."""
+    """Read a side's name, which is a recording, a script, or a script or `-m MODULE` with its arguments."""
     if os.path.exists(name):
         if files.is_recording(Path(name)):
             return Entry(name, Path(name).absolute())
@@ -47,24 +47,28 @@ def entry_for(name: str, settings: Job) -> Entry:
         except ValueError as error:
             raise UsageError(f"Cannot split {name} into a script and its arguments: {error}.") from None
     is_module = words[:1] == ["-m"]
-    if len(words) <= is_module:
+    if is_module:
+        del words[0]
+    if not words:
         raise UsageError(f'"{name}" names nothing to run. Give a script, a notebook, "-m MODULE" or a recording.')
-    script, *arguments = words[is_module:]
+    script, *arguments = words
     job = dataclasses.replace(settings, script=script, arguments=tuple(arguments), is_module=is_module)
     job.check()
     return Entry(name, job)
 
 
 def compare(a: Entry, b: Entry, listener: Listener, most_rounds: int, threshold: float = 1.0) -> Comparison:
-    """Stops early once the ratio is clearly on one side of the `threshold`, or is known closely."""
+    """Run the sides in rounds, until the ratio is clearly on one side of the `threshold` or is known closely."""
     entries = {"A": a, "B": b}
     sides = {label: _opened(name, path) for label, (name, path) in entries.items() if isinstance(path, Path)}
     jobs = {label: job for label, (_, job) in entries.items() if isinstance(job, Job)}
+    if not jobs:
+        return Comparison(sides["A"], sides["B"])
     with tempfile.TemporaryDirectory(prefix="hotloop-compare-") as scratch:
         for label, job in jobs.items():
             jobs[label] = dataclasses.replace(job, replies=replies_for(label, Path(scratch)))
-        for number in range(1, most_rounds + 1 if jobs else 0):
-            for label in list(jobs)[:: 1 if number % 2 else -1]:
+        for number in range(1, most_rounds + 1):
+            for label in jobs if number % 2 else reversed(jobs):
                 name = entries[label].name
                 listener.doing(f"Round {number}: running {label}, {name}")
                 if label in sides:
@@ -97,7 +101,7 @@ def _opened(name: str, path: Path) -> Side:
 
 
 def _run_again(side: Side, job: Job, listener: Listener) -> None:
-    """For the timing alone. The first run's detail serves for all."""
+    """Add a run that is only timed. It borrows the detail of the side's first run."""
     recording, folder = record(dataclasses.replace(job, detail="never"), listener)
     shutil.rmtree(folder, ignore_errors=True)
     recording.second_run = [side.first.detail.log]

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -25,7 +25,7 @@ _PARTS = 6
 class Side:
     name: str
     folder: Path  # of the first run
-    runs: list[Profile] = field(default_factory=list)
+    runs: list[Profile]
 
     @property
     def first(self) -> Profile:
@@ -54,7 +54,7 @@ class Side:
         return [seconds / count for seconds, count in counted if seconds > 0 and count]
 
     def units(self, unit: Unit) -> float:
-        """How many the main process made in the first run's measured span."""
+        """Return how many steps, or updates, the main process made in the first run's measured span."""
         span = self.first.span
         return (span.steps if unit == "step" else span.updates) or span.seconds * speed_of(self.first, unit)
 
@@ -72,7 +72,7 @@ class Side:
         return dict(seconds)
 
     def operators(self, unit: Unit) -> dict[OperatorKey, float]:
-        """Empty where they were not timed."""
+        """Return each operator's seconds per unit, or nothing if the operators were not timed."""
         table = self.first.operators
         scale = self.cost(unit) / self.first.span.seconds
         rows = table.rows if table.source == "window" else []
@@ -84,8 +84,10 @@ def speed_of(run: Profile, unit: Unit) -> float:
 
 
 def _parts(span: Span) -> Iterator[Span]:
+    """Cut the span at the ends of cycles, into at most `_PARTS` parts."""
     start = 0
     for index, tick in enumerate(span.ticks):
-        if tick.whole and tick.time - (span.ticks[start].time - span.ticks[start].seconds) >= span.seconds / _PARTS:
+        start_time = span.ticks[start].time - span.ticks[start].seconds
+        if tick.whole and tick.time - start_time >= span.seconds / _PARTS:
             yield Span(span.ticks[start : index + 1])
             start = index + 1
