@@ -17,6 +17,7 @@ from hotloop.interactive import kernel
 from hotloop.interactive.setup import locate_setup
 from hotloop.launch import arithmetic, folders, gpu
 from hotloop.launch.job import Job, check_step
+from hotloop.masking.records import masked_recording
 from hotloop.recording import files
 from hotloop.recording.events import Ending, MatrixRate, Outcome, Usage
 from hotloop.recording.model import Recording, lead_of
@@ -128,7 +129,7 @@ class Run:
             self._spool.write(MatrixRate(rate))
         self._spool.write(Outcome(ended))
         recording = Recording(self._spool.log, [log])
-        files.save(recording, self._folder)
+        files.save(masked_recording(recording), self._folder)
         return recording
 
     def _finished(self) -> Summary:

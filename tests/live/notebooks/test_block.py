@@ -1,5 +1,6 @@
 """`with hotloop.profile()` and `%%hotloop`."""
 
+import gzip
 import html
 import json
 import subprocess
@@ -126,6 +127,13 @@ def test_a_block_in_a_thread_beside_an_alarm_around_a_fork_and_misused(tmp_path)
     *checks, nested, early, misspelt = python(tmp_path, WORLD, SLOW_TRAINING, AWKWARD).splitlines()
     assert checks == ["True"] * 4
     assert "Another block" in nested and "no report yet" in early and "Did you mean slow-env?" in misspelt
+
+
+def test_a_blocks_saved_recording_holds_no_secret(tmp_path):
+    block = 'import hotloop, numpy as np\nPASSWORD = "open-sesame"\nwith hotloop.profile():\n    train(10)'
+    python(tmp_path, WORLD, SLOW_TRAINING, block)
+    saved = gzip.decompress(next(tmp_path.glob(".hotloop/*/recording.json.gz")).read_bytes())
+    assert b"PASSWORD" in saved and b"open-sesame" not in saved
 
 
 def test_a_block_gives_way_when_the_whole_script_is_profiled(tmp_path):
