@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hotloop.recording.events import AnyEvent, Frame, LineRuns, Source, Stacks, Window
+from hotloop.recording.events import AnyEvent, Captured, CaptureFellBack, Frame, LineRuns, Source, Stacks, Window
 from hotloop.recording.model import Log
 from hotloop.source import cells, magics
 from hotloop.source.parsing import tree_of
@@ -71,11 +71,13 @@ def _blank_lines(lines: list[str]) -> int:
 
 
 def _moved(event: AnyEvent, shifts: Mapping[str, int]) -> AnyEvent:
-    def place(row: Frame | LineRuns) -> dict[str, Any]:
+    def place(row: Frame | LineRuns | Captured | CaptureFellBack) -> dict[str, Any]:
         return {"file": cells.KERNEL_FILE, "line": row.line + shifts[row.file]} if row.file in shifts else {}
 
     if isinstance(event, Stacks):
         return replace(event, frames=[frame._replace(**place(frame)) for frame in event.frames])
     if isinstance(event, Window):
         return replace(event, lines=[replace(row, **place(row)) for row in event.lines])
+    if isinstance(event, Captured | CaptureFellBack):
+        return replace(event, **place(event))
     return event
