@@ -14,7 +14,7 @@ from hotloop.text import printable
 
 if TYPE_CHECKING:
     from hotloop.fix.results import FixResult
-    from hotloop.fix.version import Version
+    from hotloop.fix.saving import KeptPatch
     from hotloop.launch.job import Job
     from hotloop.recording.model import Recording
 
@@ -120,10 +120,12 @@ def _search(
 
 def _masked(result: "FixResult", job: "Job") -> tuple["FixResult", str]:
     """Return the result and its diff as they may be shown."""
+    from hotloop.report.verify.words import short
     from hotloop.verify.script import Script
     from hotloop.verify.sharing import masked
 
-    diff = _patch_of(result.version.readable()).decode(errors="replace")
+    readable = result.version.readable()
+    diff = readable.diff({file: short(file) for file in readable.changed}).decode(errors="replace")
     return masked((result, diff), Script(job, result.version.contents))
 
 
@@ -139,11 +141,11 @@ def _finish(
     shown, diff = _masked(result, job)
     print_result(shown, diff, standard_output())
     for offer in result.offers:
-        if offer.offered and (patch := saving.keep_patch(_patch_of(offer.offered), offer.cause.rule)):
+        if offer.offered and (patch := saving.keep_patch(offer.offered, offer.cause.rule)):
             print(printable(f"To apply the unchecked fix for {offer.cause.rule} yourself: {_command_for(patch)}"))
 
     written: list[saving.Written] = []
-    patch = saving.keep_patch(_patch_of(version)) if diff else None
+    patch = saving.keep_patch(version) if diff else None
     is_complete = not (result.interrupted or result.learning_failure)
     try:
         if write and is_complete:
@@ -164,13 +166,8 @@ def _finish(
         raise typer.Exit(1)
 
 
-def _patch_of(version: "Version") -> bytes:
+def _command_for(patch: "KeptPatch") -> str:
     from hotloop.report.verify.words import short
 
-    return version.diff({file: short(file) for file in version.changed})
-
-
-def _command_for(patch: Path) -> str:
-    from hotloop.report.verify.words import short
-
-    return f"patch -p1 --binary < {shlex.quote(short(patch))}"
+    elsewhere = "" if patch.root == Path.cwd() else f" -d {shlex.quote(str(patch.root))}"
+    return f"patch -p1 --binary{elsewhere} < {shlex.quote(short(patch.path))}"

@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,13 @@ class Written(NamedTuple):
     path: Path
     backup: Path | None
     is_fixed: bool = True  # otherwise it is a plain copy
+
+
+class KeptPatch(NamedTuple):
+    """A saved diff, and the folder from which its paths start."""
+
+    path: Path
+    root: Path
 
 
 def check_output(output: Path, script: Path) -> None:
@@ -65,14 +72,23 @@ def write_copy(version: Version, script: Path, output: Path) -> list[Written]:
     return [Written(path, backups.get(path), source in fixed) for path, source in sources.items()]
 
 
-def keep_patch(patch: bytes, name: str = "fix") -> Path | None:
-    """Save a diff, so that minutes of work need not be repeated. Return None where the project is read-only."""
+def keep_patch(version: Version, name: str = "fix") -> KeptPatch | None:
+    """Save a version's diff, so that minutes of work need not be repeated. Return None in a read-only project."""
     if folder := runs_folder():
         path = _free_name(folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}{number}.patch" for number in _numbers())
+        root = _folder_holding(version.changed)
         with contextlib.suppress(HotloopError):
-            write_atomically(path, patch)
-            return path
+            write_atomically(path, version.diff({file: os.path.relpath(file, root) for file in version.changed}))
+            return KeptPatch(path, root)
     return None
+
+
+def _folder_holding(files: Collection[str]) -> Path:
+    """Prefer the working directory. `patch` refuses a file outside the folder where it runs."""
+    folders = [Path(os.path.abspath(file)).parent for file in files]
+    if all(folder.is_relative_to(Path.cwd()) for folder in folders):
+        return Path.cwd()
+    return Path(os.path.commonpath(folders))
 
 
 def _imports_to_copy(version: Version, main: Path, folder: Path, fixed: dict[Path, bytes]) -> dict[Path, Path]:

@@ -108,3 +108,15 @@ def test_two_proposals_may_share_an_import_and_not_a_line_that_they_change():
     importing, nesting = Edit("a.py", (1, 0), (1, 0), "import time\n"), Edit("a.py", (9, 0), (9, 1), "     ")
     assert not overlap([importing, nesting], [importing])
     assert overlap([importing, nesting], [nesting])
+
+
+@pytest.mark.parametrize(("start", "root"), [(".", "."), ("elsewhere", "project")])
+def test_the_kept_patch_applies_wherever_hotloop_was_started(tmp_path, monkeypatch, start, root):
+    script = tmp_path / "project" / "train.py"
+    version = one_to_two(script)
+    (tmp_path / start).mkdir(exist_ok=True)
+    monkeypatch.chdir(tmp_path / start)
+    patch = saving.keep_patch(version)
+    assert patch.root == tmp_path / root
+    subprocess.run(["patch", "-p1", "--binary", "-d", patch.root], input=patch.path.read_bytes(), check=True)
+    assert script.read_bytes() == b"x = 2\r\n"
