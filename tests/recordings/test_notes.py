@@ -2,7 +2,10 @@
 
 import pytest
 
+from hotloop.fix.results import FixResult
+from hotloop.fix.version import Version
 from hotloop.recording.events import GpuUsed, Guarded, Outcome, Tick, Usage
+from hotloop.report.fix.html import to_html
 from recordings.stored import PROJECT, run_of, stored, summary_of
 
 SCRIPT = "tests/cases/cliff-walker/train.py"
@@ -15,6 +18,16 @@ def test_what_the_kernel_refused_is_in_the_notes():
     notes = run_of(recording).notes
     assert "A write to best.lmdb could not be redirected" in notes and "--allow-write" in notes
     assert "203.0.113.7 port 443 was refused" in notes and "--allow-network" in notes
+
+
+def test_the_page_of_a_fix_names_no_outputs_folder_and_no_ignored_rule():
+    recording = stored(SCRIPT)
+    recording.launcher.add(Guarded("redirected", f"{PROJECT}/scores.txt"))
+    run = run_of(recording)
+    assert "What the script wrote" in run.notes
+    page = to_html(recording, FixResult(Version({}, {})), "", ignored=run.rules()[:1])
+    assert "What the script wrote" not in page
+    assert f"<h3>{run.rules()[0]}</h3>" not in page and "silenced" in page
 
 
 def test_font_caches_are_not_the_scripts_writes():

@@ -47,7 +47,9 @@ def fix(
     allow_write: running.AllowWriteOption = None,
     no_backup: running.NoBackupOption = False,
     json_path: outputs.JsonOption = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as a web page too.")] = None,
+    html_path: Annotated[
+        Path | None, typer.Option("--html", metavar="FILE", help="Write the result as a web page too.")
+    ] = None,
     ignore: reporting.IgnoreOption = None,
 ) -> None:
     """Rewrite a slow script, check that it makes the same updates, and measure the gain."""
@@ -60,9 +62,9 @@ def fix(
     running.check_seconds(seconds=seconds, wait=wait, learning_seconds=learning_seconds)
     if write and output:
         raise UsageError("--write and --output do not go together. Choose one.")
-    ignored = [*reporting.checked_rules(ignore), *([CAPTURE_RULE] if no_capture else [])]
-    outputs.check_path(json_path)
-    outputs.check_path(html, "--html", "report.html")
+    ignored = reporting.checked_rules(ignore)
+    left_alone = [*ignored, CAPTURE_RULE] if no_capture else ignored
+    forms = reporting.Forms(json_path, html_path)
     job = Job(
         script,
         tuple(arguments or ()),
@@ -78,15 +80,15 @@ def fix(
     job.check()
     if output:
         saving.check_output(output, Path(script))
-    result, original = _search(job, unsafe, ignored, seeds if check_learning else 0, learning_seconds)
+    result, original = _search(job, unsafe, left_alone, seeds if check_learning else 0, learning_seconds)
     try:
-        _finish(result, job, write, output, json_path, began)
+        _finish(result, job, write, output, forms.json, began)
     finally:
-        if html and original:
+        if forms.html and original:
             from hotloop.report.fix.html import to_html
 
-            page = to_html(original, *_masked(result, job))
-            outputs.write_result(html, page.encode(), "Give --html another file.")
+            page = to_html(original, *_masked(result, job), ignored)
+            outputs.write_result(forms.html, page.encode(), "Give --html another file.")
 
 
 def _search(

@@ -76,6 +76,7 @@ def test_a_crash_in_check_learning_writes_nothing_and_keeps_the_patch(tmp_path):
         (["--write", "--output", "a.py", "train.py"], 2, "Choose one"),
         (["--output", "train.py", "train.py"], 2, "Use --write"),
         (["--output", "nowhere/a.py", "train.py"], 2, "Cannot write"),
+        (["--json", "out", "--html", "out", "train.py"], 2, "both name out"),
         (["train.py"], 1, "crashed (ZeroDivisionError"),
     ],
 )

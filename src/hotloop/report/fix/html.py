@@ -1,6 +1,6 @@
 """`hotloop fix` as a web page: the original's profile, led by what was done about it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from hotloop.fix.results import Cause, FixResult
@@ -12,11 +12,11 @@ from hotloop.report.profile.summary import summarise
 from hotloop.report.verify.words import gain, sentence, short
 
 
-def to_html(original: Recording, result: FixResult, diff: str) -> str:
+def to_html(original: Recording, result: FixResult, diff: str, ignored: Collection[str]) -> str:
     """Return the page. The result and the diff must have been masked."""
     notes = [*words.notes(result), *([words.learning(result.learning)] if result.learning else [])]
     section = FixSection(words.verdict(result), list(_cards(result)), notes, diff)
-    return html.to_html(summarise(original, Path(original.launch.directory)), section)
+    return html.to_html(summarise(original, Path(original.launch.directory), ignored), section)
 
 
 def _cards(result: FixResult) -> Iterator[FixCard]:

@@ -24,8 +24,8 @@ _BASES = {
 }
 
 
-def notes(summary: Summary) -> list[str]:
-    """Return every note, the weightiest first."""
+def notes(summary: Summary, kept_outputs: bool = True) -> list[str]:
+    """Return every note, the weightiest first. `hotloop fix` does not keep what the script wrote."""
     profile = summary.profile
     silenced = [f"{text.plural(summary.findings.silenced, 'finding')} silenced."] if summary.findings.silenced else []
     failed = [f"A rule failed on this script, and was left out: {name}." for name in summary.findings.failed]
@@ -41,7 +41,7 @@ def notes(summary: Summary) -> list[str]:
         *filter(None, [unchecked_note(profile)]),
         *silenced,
         *failed,
-        *_files(summary),
+        *_files(summary, kept_outputs),
     ]
 
 
@@ -153,10 +153,10 @@ def _coverage(profile: Profile) -> Iterator[str]:
         yield f"Some detail is missing, because a probe failed: {last_line}"
 
 
-def _files(summary: Summary) -> Iterator[str]:
+def _files(summary: Summary, kept_outputs: bool) -> Iterator[str]:
     recording, outcome = summary.profile.recording, summary.profile.outcome
     guarded = [event for log in (*recording.processes, recording.launcher) for event in log.all(events.Guarded)]
     guarded += [events.Guarded("changed", path) for path in outcome.changed_files]
-    yield from protection_notes(guarded, summary.folder / "outputs", summary.short)
+    yield from protection_notes(guarded, summary.folder / "outputs" if kept_outputs else None, summary.short)
     if not outcome.watched_all_files:
         yield "The folder is too large to be checked in full for changed files."

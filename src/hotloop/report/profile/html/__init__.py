@@ -56,7 +56,7 @@ def to_html(summary: Summary, fixed: FixSection | None = None) -> str:
         listings=listings,
         flame=flame_graph(summary),
         operators=_leading(profile.operators.rows),
-        notes=notes(summary),
+        notes=notes(summary, kept_outputs=fixed is None),
         style=Markup(_asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
