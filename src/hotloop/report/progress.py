@@ -44,7 +44,7 @@ class StatusLine:
         pass
 
     def ask(self, prompt: str | None) -> None:
-        if prompt is not None and sys.stdin.isatty():
+        if prompt is not None and sys.stdin and sys.stdin.isatty():
             self._live.stop()
             print(text.printable(prompt), end="", file=sys.stderr, flush=True)
 

@@ -8,6 +8,7 @@ import ctypes
 import errno
 import os
 import platform
+import re
 import select
 import struct
 from collections.abc import Callable, Iterable, Iterator
@@ -101,8 +102,8 @@ class PausedCall:
 def watch(names: Iterable[str]) -> int | None:
     """Filter this thread and the processes that it starts. Return the descriptor to `serve`, or None if we cannot."""
     architecture = _ARCHITECTURES.get(platform.machine())
-    release = platform.release().replace("-", ".").split(".")
-    if architecture is None or tuple(map(int, release[:2])) < _OLDEST_KERNEL:
+    version = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    if architecture is None or version < _OLDEST_KERNEL:
         return None
     instructions = [struct.pack("HBBI", *instruction) for instruction in _program(architecture, names)]
     code = ctypes.create_string_buffer(b"".join(instructions))
