@@ -32,6 +32,12 @@ class _Best(NamedTuple):
     keeps_updates: bool = True
 
 
+class _Checked(NamedTuple):
+    candidate: Script
+    must_run: tuple[Doubt, ...]
+    check: Check
+
+
 class Evaluator:
     """Holds the best version so far, which at first is the original.
 
@@ -46,6 +52,7 @@ class Evaluator:
         self._original = Script(job)
         self._best = self._checked = _Best(self._original)
         self._checker = Checker(runner, self._original)
+        self._checks: list[_Checked] = []  # those that this checker has made
 
     @property
     def gain(self) -> float:
@@ -97,12 +104,17 @@ class Evaluator:
     def _trust_the_best(self) -> None:
         self._checked = self._best
         self._checker.close()
-        self._checker = Checker(self._runner, self._best.script)
+        self._checker, self._checks = Checker(self._runner, self._best.script), []
 
     def _check(self, candidate: Script, must_run: Sequence[Doubt]) -> Check:
+        """No candidate is run twice against one version, as the only fix of a failed joint check would be."""
+        for earlier in self._checks:
+            if (earlier.candidate, earlier.must_run) == (candidate, tuple(must_run)):
+                return earlier.check
         if self.unrepeatable:
             return Check("unknown", self.unrepeatable, is_repeatable=False)
         check = self._checker.check(candidate, is_argued=True, must_run=must_run)
+        self._checks.append(_Checked(candidate, tuple(must_run), check))
         if not check.is_repeatable:
             self.unrepeatable = check.reason
         return check

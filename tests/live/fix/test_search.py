@@ -1,6 +1,7 @@
 """The order in which the search tries a rewrite's choices, on a real profile and with real checks."""
 
 import sys
+from unittest import mock
 
 import pytest
 
@@ -8,6 +9,7 @@ from checking import fix_untimed
 from hotloop.fix import rounds
 from hotloop.rewrites.rewrite import Edit, Proposal
 from hotloop.rules import all_rules
+from hotloop.verify.check import Checker
 from live.verify.editing import SCRIPTS, replaced
 from running import ROOT
 
@@ -28,7 +30,9 @@ def test_a_choice_with_the_title_of_one_that_failed_is_still_tried(tmp_path, mon
     pause = ("state = after", "state = after\n        time.sleep(0.002)"), ("import random", "import random, time")
     text = replaced((SCRIPTS / "corridor.py").read_text(), *pause, ("episode == 9_999_999", "table is None"))
     (tmp_path / "train.py").write_text(text)
-    first, second = fix_untimed(tmp_path / "train.py").fixes
+    with mock.patch.object(Checker, "check", autospec=True, side_effect=Checker.check) as check:
+        first, second = fix_untimed(tmp_path / "train.py").fixes
+    assert check.call_count == 2, "each choice is checked once"
     assert first.why_not == "it could not be checked: `table *= 0.5` in the original never ran"
     assert first.offered.changed
     assert second.evidence
