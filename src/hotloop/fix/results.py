@@ -1,5 +1,6 @@
 """What a search found. Lines are those of the files on disk."""
 
+import math
 from dataclasses import dataclass, field
 
 from hotloop.fix.version import Version
@@ -89,7 +90,4 @@ class FixResult:
     def speedup(self) -> float:
         if self.overall:
             return self.overall.gain
-        product = 1.0
-        for fix in self.applied:
-            product *= fix.timing.gain if fix.timing else 1.0
-        return product
+        return math.prod((fix.timing.gain for fix in self.applied if fix.timing), start=1.0)

@@ -27,7 +27,7 @@ CAPTURE_RULE = "dispatch-overhead"
 
 _OPENS_THE_WAY_TO_CAPTURE = "per-element-tensor-ops"  # a loop that looks at each element cannot be captured
 _WORTH_TRYING = 0.04  # of the time
-_GAIN_THAT_DATES_A_PROFILE = 3.0
+_GAIN_THAT_DATES_A_PROFILE = 3.0  # after this speed-up its shares are out of date, so the round ends
 _GAIN_FOR_A_SECOND_TRY = 1.5  # a gain that was lost in the noise may stand out once the rest is faster
 _LARGE_SHARE = 0.2  # of the time
 
@@ -106,9 +106,10 @@ class Round:
                 with contextlib.suppress(BadEdit):
                     version = self._base.edited([*self._stacked, *proposal.edits])
                     found = self._evaluator.evaluate(version, proposal, must_be_faster=finding.rule.kind == "time")
-            described = (self._cause(finding), proposal.safety, proposal.title, proposal.changes)
-            why_not = found.objection or "needs --unsafe"
-            self._result.fixes.append(Fix(*described, False, None, found.timing, why_not, not found.objection))
+            fix = self._fix(finding, proposal, found)
+            if not found.objection:
+                fix = replace(fix, applied=False, why_not="needs --unsafe", needs_unsafe=True)
+            self._result.fixes.append(fix)
 
     @property
     def _stacked(self) -> list[Edit]:
@@ -163,7 +164,8 @@ class Round:
                     spot = self._base.original_spot(proposal.file, proposal.line)
                     left = Left(cause, proposal.why, (proposal.file, spot))
             elif proposal.safety == "unsafe" and not self._state.unsafe:
-                self._held_back += [] if held_back else [(finding, proposal)]
+                if not held_back:
+                    self._held_back.append((finding, proposal))
                 held_back = True
             elif overlap(proposal.edits, self._stacked):
                 return  # the next profile sees the new text
@@ -189,7 +191,7 @@ class Round:
         try:
             fix = self._evaluate(finding, proposal)
         except BadEdit as reason:
-            fix = Fix(cause, proposal.safety, proposal.title, proposal.changes, applied=False, why_not=str(reason))
+            fix = self._fix(finding, proposal, Evaluation(objection=str(reason)))
         if not fix.applied:
             setbacks[key] = _Setback(fix, self._evaluator.gain)
             self._record(fix)
@@ -205,8 +207,7 @@ class Round:
         found = self._evaluator.evaluate(version, proposal, must_be_faster)
         if found.timing and finding.rule.kind == "time" and found.timing.high < 1:
             found = replace(found, objection=found.objection or "it is slower")
-        described = (self._cause(finding), proposal.safety, proposal.title, proposal.changes)
-        fix = Fix(*described, not found.objection, found.check, found.timing, found.objection)
+        fix = self._fix(finding, proposal, found)
         if found.check and found.check.verdict == "unknown":
             return replace(fix, offered=Version(self._result.version.contents, version.contents))
         if fix.applied and found.timing:
@@ -231,6 +232,18 @@ class Round:
             return False
         still_promising = timing.gain > 1 and cause.share >= _LARGE_SHARE
         return still_promising or self._evaluator.gain > setback.gain * _GAIN_FOR_A_SECOND_TRY
+
+    def _fix(self, finding: Finding, proposal: Proposal, found: Evaluation) -> Fix:
+        return Fix(
+            self._cause(finding),
+            proposal.safety,
+            proposal.title,
+            proposal.changes,
+            applied=not found.objection,
+            check=found.check,
+            timing=found.timing,
+            why_not=found.objection,
+        )
 
     def _cause(self, finding: Finding) -> Cause:
         spot = self._base.original_spot(finding.file, finding.line)
