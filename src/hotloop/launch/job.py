@@ -58,6 +58,7 @@ class Job:
     after: float = 0.0  # seconds of learning to let pass before the measuring begins
     permissions: Permissions = field(default_factory=Permissions)
     check_seconds: float | None = None  # the most that the checks for silent faults may take; 0 skips them
+    is_rewritten: bool = False  # the witness edits or instruments the source as it is loaded
 
     @property
     def seconds_for_checks(self) -> float:
@@ -75,10 +76,17 @@ class Job:
 
     @property
     def command(self) -> list[str]:
-        if self.is_notebook:
-            runner = recorder_folder() / "witness" / "main.py"
-            return [self.python, str(runner), os.path.abspath(self.script), *self.arguments]
-        return [self.python, *(["-m"] if self.is_module else []), self.script, *self.arguments]
+        """Python reads a main script in native code, so a text that is not the file's needs the witness's runner."""
+        runner = str(recorder_folder() / "witness" / "main.py")
+        if self.is_module:
+            start = ["-m", self.script]
+        elif self.is_notebook:
+            start = [runner, os.path.abspath(self.script)]
+        elif self.is_rewritten and not os.path.isdir(self.script):
+            start = [runner, self.script]
+        else:
+            start = [self.script]
+        return [self.python, *start, *self.arguments]
 
     @property
     def project_folders(self) -> list[Path]:

@@ -26,14 +26,10 @@ def kernel_guards_files(job: Job) -> bool:
 
 
 class ScriptProcess:
-    """A running script. `folder` is its run's folder, and `options` go to `subprocess.Popen`.
-
-    `args` and `env` among the options replace the job's own command and environment.
-    """
+    """A running script. `folder` is its run's folder, and `options` go to `subprocess.Popen`."""
 
     def __init__(self, job: Job, folder: Path, started: float, **options: Any) -> None:
-        options = {"args": job.command, "env": variables_for(job, folder, started), **options}
-        options["env"] = {**options["env"], _MARKER: str(folder)}
+        variables = {**variables_for(job, folder, started), _MARKER: str(folder)}
         writable = places.writable_for_native_code(job, folder) if kernel_guards_files(job) else None
         allows_network = job.full or job.permissions.allow_network
         self._policy = CallPolicy(writable, allows_network)
@@ -45,11 +41,11 @@ class ScriptProcess:
             if listener is not None:
                 threading.Thread(target=seccomp.serve, args=(listener, self._policy.allows), daemon=True).start()
                 if writable is not None:
-                    options["env"][_KERNEL_GUARDS] = "1"
+                    variables[_KERNEL_GUARDS] = "1"
             elif not allows_network:
                 self._connections = ConnectionGuard()
-                options["env"] |= self._connections.variables
-            starting = restricted.submit(lambda: subprocess.Popen(**options))
+                variables |= self._connections.variables
+            starting = restricted.submit(lambda: subprocess.Popen(job.command, env=variables, **options))
             self.process: subprocess.Popen[bytes] = starting.result()
         self.processes = ProcessTree(self.process, (_MARKER, str(folder)))
         if self._connections:

@@ -8,7 +8,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -21,19 +20,13 @@ from hotloop.launch.record import record
 from hotloop.recording.events import Guarded
 from hotloop.verify.messages import ObservePlan, Plan
 from hotloop.verify.script import Script
-from hotloop.verify.trial import Trial, command_for
+from hotloop.verify.trial import Trial
 
+_WITNESS = "HOTLOOP_WITNESS"  # names the plan of a trial
 # Several trials are alive at once, so none may claim the whole of a GPU.
 _DEFAULTS = {"PYTHONHASHSEED": "0", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 # A captured function runs plain, so that each update can be seen. A figure opens no window, and holds no date.
 _WHILE_OBSERVED = {"HOTLOOP_CAPTURE": "0", "MPLBACKEND": "Agg", "SOURCE_DATE_EPOCH": "0", "PYTHONIOENCODING": "utf-8"}
-
-
-@dataclass(frozen=True)
-class _EditedJob(Job):
-    @property
-    def command(self) -> list[str]:
-        return command_for(Job(**vars(self)))
 
 
 class TrialRunner:
@@ -48,8 +41,6 @@ class TrialRunner:
 
     def profile(self, script: Script, watcher: Watcher) -> Profile:
         job = self._job_for(script, self._new_folder(), {})
-        if script.edited:
-            job = _EditedJob(**vars(job))
         with _working_in(script.directory):
             recording, folder = record(job, watcher)
         shutil.rmtree(folder, ignore_errors=True)  # or `hotloop report` would show text that is in no file
@@ -65,7 +56,7 @@ class TrialRunner:
         (folder / "plan.json").write_bytes(msgspec.json.encode(plan))
         is_observed = isinstance(plan, ObservePlan)
         variables = {name: os.environ.get(name, value) for name, value in _DEFAULTS.items()}
-        variables |= {"HOTLOOP_WITNESS": str(folder / "plan.json"), **(_WHILE_OBSERVED if is_observed else {})}
+        variables |= {_WITNESS: str(folder / "plan.json"), **(_WHILE_OBSERVED if is_observed else {})}
         job = self._job_for(script, folder, variables)
         self._trials.append(Trial(job, folder, script.directory, is_observed, self._trials))
         return self._trials[-1]
@@ -93,6 +84,7 @@ class TrialRunner:
         return dataclasses.replace(
             script.job,
             variables=(*script.job.variables, *variables.items(), ("HOTLOOP_EDITS", json.dumps(copies))),
+            is_rewritten=bool(script.edited) or _WITNESS in variables,
             replies=script.job.replies or self._folder / "replies",
             permissions=dataclasses.replace(script.job.permissions, backup=False),  # `open_runner` has made the copy
         )

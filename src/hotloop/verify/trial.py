@@ -12,7 +12,7 @@ import msgspec
 import psutil
 
 from hotloop import machine
-from hotloop.launch.job import Job, recorder_folder
+from hotloop.launch.job import Job
 from hotloop.launch.output import Output
 from hotloop.launch.script import ScriptProcess
 from hotloop.recording.events import Guarded
@@ -56,7 +56,6 @@ class Trial:
                 job,
                 folder,
                 time.time(),
-                args=command_for(job),
                 cwd=directory,
                 stdin=subprocess.PIPE,
                 stdout=stdout,
@@ -128,10 +127,3 @@ class Trial:
         lines = errors.read_text(errors="replace").strip().splitlines() if errors.exists() else []
         last = lines[-1] if lines else self._stray_line
         return f": {last}" if last else ""
-
-
-def command_for(job: Job) -> list[str]:
-    """Python reads a main script in native code, so one that is edited or instrumented needs the witness's runner."""
-    if job.is_module or job.is_notebook or Path(job.script).is_dir():
-        return job.command
-    return [job.python, str(recorder_folder() / "witness" / "main.py"), job.script, *job.arguments]
