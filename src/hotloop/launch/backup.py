@@ -1,13 +1,11 @@
 """Keep a copy of the files that the kernel cannot protect, so that whatever a run changes can be had back."""
 
 import contextlib
-import dataclasses
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from hotloop import text
@@ -26,32 +24,27 @@ _MOST_NOTICES = 100
 _WAY_OUT = "Start hotloop in a smaller folder, or pass --no-backup to run without the copy."
 
 
-@dataclass
-class ProjectWatch:
-    """What `watching_project` yields. Its notices are filled in when the watch ends."""
-
-    job: Job  # the job to run while the watch lasts, which makes no second copy
-    notices: list[Guarded] = field(default_factory=list)  # each file that "changed", and the "backup" that has them
-
-
 @contextlib.contextmanager
-def watching_project(job: Job) -> Iterator[ProjectWatch]:
-    """Copy the files that are at risk. Afterwards, keep the copies of those that changed and delete the rest."""
-    watch = ProjectWatch(dataclasses.replace(job, permissions=dataclasses.replace(job.permissions, backup=False)))
+def watching_project(job: Job) -> Iterator[list[Guarded]]:
+    """Copy the files that are at risk. Afterwards, keep the copies of those that changed and delete the rest.
+
+    Yield a list, which at the end gets a notice of each file that "changed", and of the "backup" that has them.
+    """
+    notices: list[Guarded] = []
     before = _files_at_risk(job) if job.permissions.backup and not job.full else {}
     if not before:
-        yield watch
+        yield notices
         return
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("backup-%Y%m%d-%H%M%S-"), dir=runs_folder()))
     _copy_all(before, folder)
     try:
-        yield watch
+        yield notices
     finally:
         changed = sorted(path for path, stamp in before.items() if stamp_of(path) != stamp)
         _keep_only({_copy_of(path, folder) for path in changed}, folder)
-        watch.notices += [Guarded("changed", as_text(path)) for path in changed[:_MOST_NOTICES]]
+        notices += [Guarded("changed", as_text(path)) for path in changed[:_MOST_NOTICES]]
         if changed:
-            watch.notices.append(Guarded("backup", as_text(folder)))
+            notices.append(Guarded("backup", as_text(folder)))
 
 
 def _files_at_risk(job: Job) -> dict[Path, Stamp]:

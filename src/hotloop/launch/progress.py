@@ -68,10 +68,10 @@ def reason_to_stop(job: Job, processes: list[Log], elapsed: float) -> str | None
     end = lead.last(End)
     if end and end.trials_follow and elapsed - lead.all(Tick)[-1].time < _DETAIL_SECONDS:
         return None
-    if not (end and end.reason == "time-limit") and _waits_for_a_crashed_worker(processes, elapsed):
-        return WORKER_CRASHED
     if end and end.reason == "time-limit":
         return "measured"
+    if _waits_for_a_crashed_worker(processes, elapsed):
+        return WORKER_CRASHED
     if end and lead.is_root:  # the script is over, but something keeps its process from ending
         return "stalled" if elapsed - lead.all(Tick)[-1].time > job.wait else None
     ticks = lead.all(Tick)

@@ -30,7 +30,7 @@ _LINES_SHOWN = 30
 def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[Recording, Path]:
     """Run the job. Return its recording, and the run's folder, where that is saved with its secrets masked."""
     job.check()
-    with watching_project(job) as watch, contextlib.ExitStack() as stack:
+    with watching_project(job) as changes, contextlib.ExitStack() as stack:
         folder = new_folder(job)
         if job.full:
             stack.enter_context(outliving_the_terminal(folder / OUTPUT_LOG))
@@ -50,7 +50,7 @@ def record(job: Job, watcher: Watcher, show_all_output: bool = False) -> tuple[R
                 recording.second_run = _run_for_detail(job, folder / SECOND_RUN_FOLDER, elapsed)
             if rate := arithmetic.matrix_rate(job.python):
                 spool.write(MatrixRate(rate))
-    for notice in (*supervisor.refusals, *watch.notices):
+    for notice in (*supervisor.refusals, *changes):
         spool.write(notice)
     spool.write(outcome)
     files.save(masked_recording(recording), folder)

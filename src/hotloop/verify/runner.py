@@ -95,11 +95,11 @@ def open_runner(*jobs: Job) -> Iterator[TrialRunner]:
     """Yield a runner for versions of these jobs. Their projects are watched until it has ended all of its trials."""
     projects = {tuple(job.project_folders): job for job in jobs}
     with contextlib.ExitStack() as stack:
-        watches = [stack.enter_context(watching_project(job)) for job in projects.values()]
+        changes = [stack.enter_context(watching_project(job)) for job in projects.values()]
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hotloop-trials-", ignore_cleanup_errors=True))
         runner = stack.enter_context(contextlib.closing(TrialRunner(Path(folder).resolve())))
         yield runner
-    runner.notices += [notice for watch in watches for notice in watch.notices]
+    runner.notices += [notice for notices in changes for notice in notices]
 
 
 def obstacle_in(profile: Profile) -> str | None:

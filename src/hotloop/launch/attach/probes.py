@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from hotloop.recording.events import Frame
 from hotloop.recording.model import Stack
+from hotloop.source.parsing import tree_of
 
 _SIMULATORS = r"(gymnasium|gym|ale_py|pettingzoo|envpool|dm_control|dm_env|\w+/(\w+/)?(vec_env|envs?))/.*"
 
@@ -62,10 +63,10 @@ def _is_in(frame: Frame, method: _Method) -> bool:
 
 def _methods_like_an_environments(path: str, text: str) -> Iterable[_Method]:
     """Yield the `step`, `reset` and `render` of each class that has the first two, and whose `step` returns a tuple."""
-    try:
-        classes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ClassDef)]
-    except SyntaxError:  # the job's Python is newer than ours
+    tree = tree_of(text)
+    if tree is None:  # the job's Python is newer than ours
         return
+    classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
     for owner in classes:
         methods = {node.name: node for node in owner.body if isinstance(node, ast.FunctionDef)}
         if "step" in methods and "reset" in methods and _returns_a_tuple(methods["step"]):
