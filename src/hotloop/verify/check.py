@@ -91,7 +91,7 @@ class Checker:
     def _check_once(
         self, script: Script, is_argued: bool, must_run: Sequence[Doubt], is_thorough: bool
     ) -> tuple[Check, bool]:
-        """Return the verdict, and whether a longer and more daring life might reach edits that this one did not."""
+        """Return the verdict, and whether a thorough run, which is longer and flips more, might reach more edits."""
         reference = self._reference_for(script, is_thorough)
         if not reference.seen.is_finite:
             return Check("unknown", "the original's losses are not finite, so there is nothing to compare"), False

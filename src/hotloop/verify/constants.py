@@ -99,7 +99,7 @@ def literals_in(statement: Statement) -> set[float]:
         for part in statement.parts
         if isinstance(part, ast.Constant) and isinstance(part.value, int | float)
         if part.value not in _SMALL_WHOLE_NUMBERS and abs(part.value) < 1e300
-        if not any(getattr(outer, "arg", "") in inert.SPEED_OPTIONS for outer in statement.parents_of(part))
+        if not inert.is_in_speed_option(statement, part)
     }
 
 

@@ -27,7 +27,7 @@ _TAMPERING = re.compile(r"HOTLOOP_(?!CAPTURE)|hotloop_recorder|__hotloop__|gettr
 def dormant_edits(edits: Edits) -> list[EditedLine]:
     """List the edits that could show only in a longer run, each with the first reason that applies to it."""
     constants = {side: Constants(side) for side in (edits.old, edits.new)}
-    found = [*_tampering(edits.new), *_changed_tokens(edits, constants), *_changed_settings(edits, constants)]
+    found = [*_tampering(edits.new), *_changed_tokens(edits), *_changed_settings(edits, constants)]
     for side, other in edits.sides:
         found += _changed_limits(side, other, constants)
         found += _one_sided_numbers(side, other)
@@ -48,13 +48,11 @@ def _serves_speed(side: Listing, statement: Statement) -> bool:
     node = statement.node
     if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and isinstance(node.targets[0], ast.Name):
         readers = [place for place in side.program.mentions(node.targets[0].id) if place.statement is not statement]
-        if readers and all(inert.is_inert(reader) or _is_speed_option(reader, name) for reader, name in readers):
+        if readers and all(
+            inert.is_inert(reader) or inert.is_in_speed_option(reader, name) for reader, name in readers
+        ):
             return True
     return inert.is_inert(statement)
-
-
-def _is_speed_option(statement: Statement, node: ast.AST) -> bool:
-    return any(getattr(outer, "arg", "") in inert.SPEED_OPTIONS for outer in statement.parents_of(node))
 
 
 def _is_exercised(side: Listing, statement: Statement) -> bool:
@@ -73,11 +71,9 @@ def _tampering(new: Listing) -> Iterator[EditedLine]:
             yield new.line_for(statement, "can tell a check from a real run, or can change what the check measures")
 
 
-def _changed_tokens(edits: Edits, constants: dict[Listing, Constants]) -> Iterator[EditedLine]:
+def _changed_tokens(edits: Edits) -> Iterator[EditedLine]:
     """Find a statement that is the same as before but for a constant or an operator."""
-    kept = {text_of(statement) for statement in edits.old.edited} & {
-        text_of(statement) for statement in edits.new.edited
-    }
+    kept = set(map(text_of, edits.old.edited)) & set(map(text_of, edits.new.edited))
     before = {_outline(old, blank=True): old for old in _live_edits(edits.old) if text_of(old) not in kept}
     for new in _live_edits(edits.new):
         old = before.get(_outline(new, blank=True))
@@ -158,9 +154,7 @@ def _one_sided_numbers(side: Listing, other: Listing) -> Iterator[EditedLine]:
             is_known = any(abs(number - each) <= 1e-12 * abs(number) for each in known)
             if not is_known and not _is_exercised(side, statement) and not _is_shape(statement, number):
                 version = "original" if side.is_new else "new version"
-                yield side.line_for(
-                    statement, f"has the number {number:g}, which the {version} lacks and which has not mattered yet"
-                )
+                yield side.line_for(statement, f"has the number {number:g}, which the {version} lacks and {_NOT_YET}")
 
 
 def _is_shape(statement: Statement, number: float) -> bool:
@@ -206,13 +200,9 @@ def _is_still_there(other: Listing, statement: Statement, name: str) -> bool:
         for place in other.program.mentions(name)
         if not is_local or place.statement.scope.name == statement.scope.name
     ]
-    return (
-        bool(places)
-        or name in statement.imports
-        or any(
-            statement.imported_name(call.func) for call in statement.calls[:1] if isinstance(statement.node, ast.Expr)
-        )
-    )
+    is_bare_call = isinstance(statement.node, ast.Expr) and bool(statement.calls)
+    calls_a_library = is_bare_call and statement.imported_name(statement.calls[0].func)
+    return bool(places or name in statement.imports or calls_a_library)
 
 
 def _name_of(node: ast.AST) -> str:

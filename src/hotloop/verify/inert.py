@@ -47,6 +47,11 @@ def is_inert(statement: Statement) -> bool:
     return name in _DRAWING_AND_WAITING | _SPEED_CALLS or statement.full_name(node.value).startswith(_SPEED_PREFIXES)
 
 
+def is_in_speed_option(statement: Statement, node: ast.AST) -> bool:
+    """Whether this part of a statement lies within an argument such as `fused=...`."""
+    return any(getattr(outer, "arg", "") in SPEED_OPTIONS for outer in statement.parents_of(node))
+
+
 def only_reports(statement: Statement) -> bool:
     """Whether a statement is inert, or only prints or plots, and so cannot change what is learned."""
     node = statement.node

@@ -7,7 +7,7 @@ longer removes only the first kind, so a small difference needs several pairs.
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 _LUCK_OF_A_PAIR = 0.04  # the standard deviation of the log of the ratio, between two processes of one script
@@ -36,9 +36,9 @@ class Ratio:
         return not self.low <= other <= self.high
 
 
-def doubt_of(standard_error: float, samples: int) -> float:
-    """Turn the standard error of a logarithm, estimated from two or more samples, into a factor."""
-    quantile = _STUDENTS_T[max(freedom for freedom in _STUDENTS_T if freedom < samples)]
+def doubt_of(standard_error: float, freedom: float, students_t: Mapping[int, float] = _STUDENTS_T) -> float:
+    """Turn the standard error of a logarithm into a factor, with a table of quantiles by degrees of freedom."""
+    quantile = students_t[max(known for known in students_t if known <= max(1, freedom))]
     return math.exp(min(_LARGEST_LOG, standard_error * quantile))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hotloop.verify.messages import Raced, RacePlan
-from hotloop.verify.noise import Ratio
+from hotloop.verify.noise import Ratio, doubt_of
 from hotloop.verify.runner import TrialRunner
 from hotloop.verify.script import Script
 from hotloop.verify.trial import TrialFailed
@@ -42,7 +42,7 @@ class Race:
         variances = [statistics.variance(side) / len(side) for side in logs]
         spread = sum(variance**2 for variance in variances) / (len(self.first) - 1)
         freedom = sum(variances) ** 2 / spread if spread else math.inf
-        return Ratio(value, _doubt(math.sqrt(sum(variances)), freedom))
+        return Ratio(value, doubt_of(math.sqrt(sum(variances)), freedom, _STUDENTS_T))
 
 
 def race(
@@ -73,7 +73,9 @@ def time_to_goal(runs: Sequence[Raced]) -> Ratio | None:
     if not all(run.reached for run in runs):
         return None
     logs = [math.log(run.seconds) for run in runs]
-    doubt = _doubt(statistics.stdev(logs) / math.sqrt(len(logs)), len(logs) - 1) if len(logs) > 1 else math.inf
+    doubt = math.inf
+    if len(logs) > 1:
+        doubt = doubt_of(statistics.stdev(logs) / math.sqrt(len(logs)), len(logs) - 1, _STUDENTS_T)
     return Ratio(math.exp(statistics.fmean(logs)), doubt)
 
 
@@ -90,8 +92,3 @@ def curve_of(run: Raced) -> list[tuple[float, int, float]]:
         (seconds, steps, statistics.fmean(returns[max(0, index + 1 - WINDOW) : index + 1]))
         for index, (seconds, steps, _) in enumerate(run.episodes)
     ]
-
-
-def _doubt(standard_error: float, freedom: float) -> float:
-    quantile = _STUDENTS_T[max(known for known in _STUDENTS_T if known <= max(1, freedom))]
-    return math.exp(min(20.0, standard_error * quantile))

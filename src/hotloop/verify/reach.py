@@ -24,11 +24,7 @@ def unreached(edits: Edits, is_argued: bool) -> list[EditedLine]:
         for statement in side.edited:
             if is_harmless(statement) or side.is_dead(statement) or isinstance(statement.node, _NO_LINE_OF_THEIR_OWN):
                 continue
-            if is_argued and side.is_new and statement.scope in side.own_scopes:
-                continue
-            if is_argued and not side.is_new and _was_outlined(edits, statement):
-                continue
-            if is_argued and side.is_new and _takes_optional_result(side, statement):
+            if is_argued and _belongs_to_a_helper(edits, side, statement):
                 continue
             if side.ran(statement):
                 found += [side.line_for(statement, why) for why in _one_sided(side, other, statement)]
@@ -46,6 +42,13 @@ def has_run_anywhere(edits: Edits, statement: Statement) -> bool:
         if own.scope.name == statement.scope.name and text_of(own) == text_of(statement)
     ]
     return any(copies) or not copies
+
+
+def _belongs_to_a_helper(edits: Edits, side: Listing, statement: Statement) -> bool:
+    """Whether a statement is in a function that the rewrite added, takes its result, or was moved into it."""
+    if side.is_new:
+        return statement.scope in side.own_scopes or _takes_optional_result(side, statement)
+    return _was_outlined(edits, statement)
 
 
 def _was_outlined(edits: Edits, statement: Statement) -> bool:

@@ -10,8 +10,7 @@ from hotloop.verify.script import Script
 from hotloop.verify.timing import LONG_INTERVAL_SECONDS, Round, Timing, gain_within_pair, timing_of
 from hotloop.verify.trial import Trial, TrialFailed
 
-MOST_PAIRS = 3
-
+_MOST_PAIRS = 3
 _TURN_SECONDS = 0.07  # the shorter the turns, the more of the machine's load falls on both alike
 _OVERTIME_SECONDS = 0.1  # to finish a cycle, before the rival has a turn
 _WARM_UP_SECONDS = 0.25
@@ -114,7 +113,6 @@ def time_in_turns(
     *,
     same_updates: bool = False,
     threshold: float | None = 1.0,
-    most_pairs: int = MOST_PAIRS,
     least_seconds: float = 0.0,
 ) -> Timing:
     """Measure how much faster `after` is. Both are closed at the end.
@@ -130,16 +128,16 @@ def time_in_turns(
             before.close()
             after.close()
         timing = timing_of(pairs, same_updates)
-        if threshold is None or not _could_decide(timing, threshold, len(pairs), most_pairs):
+        if threshold is None or not _could_decide(timing, threshold, len(pairs)):
             return timing
 
 
-def _could_decide(timing: Timing, threshold: float, pairs: int, most_pairs: int) -> bool:
+def _could_decide(timing: Timing, threshold: float, pairs: int) -> bool:
     """Whether the gain is undecided, and would be about decided if the remaining pairs gave the same."""
     distance, margin = abs(math.log(timing.gain / threshold)), math.log(timing.gain / timing.low)
-    if distance > margin or pairs >= most_pairs:
+    if distance > margin or pairs >= _MOST_PAIRS:
         return False
-    return distance > margin * math.sqrt(pairs / most_pairs) / 2
+    return distance > margin * math.sqrt(pairs / _MOST_PAIRS) / 2
 
 
 def _time_one_pair(

@@ -32,7 +32,7 @@ class Timing:
     rounds: int
     updates_per_step: tuple[float, float]
     is_rough: bool = False  # one interval, such as an evaluation, took most of the time and so decides the figure
-    pairs: tuple[tuple[float, float], ...] = ()  # the two speeds in each pair of processes
+    pairs: int = 1  # of processes
 
     @property
     def gain(self) -> float:
@@ -46,8 +46,7 @@ class Timing:
 
 def timing_of(pairs: Sequence[Sequence[Round]], same_updates: bool = False) -> Timing:
     """Combine the rounds of each pair of processes. `same_updates` says that the two were checked to make them."""
-    ratios = [gain_within_pair(rounds, same_updates) for rounds in pairs]
-    ratio = over_pairs(ratios)
+    ratio = over_pairs([gain_within_pair(rounds, same_updates) for rounds in pairs])
     speeds = [_speed([before for before, _ in rounds]) for rounds in pairs]
     speed = statistics.geometric_mean(speeds)
     before, after = _sides([each for rounds in pairs for each in rounds])
@@ -55,8 +54,7 @@ def timing_of(pairs: Sequence[Sequence[Round]], same_updates: bool = False) -> T
     if _counts_updates(before, after, same_updates):
         rates = statistics.fmean(rates), statistics.fmean(rates)
     is_rough = len(before) > 1 and (_has_one_long_interval(before) or _has_one_long_interval(after))
-    each_pair = tuple((own, own * gain.value) for own, gain in zip(speeds, ratios, strict=True))
-    return Timing(speed, speed * ratio.value, ratio.low, ratio.high, len(before), rates, is_rough, each_pair)
+    return Timing(speed, speed * ratio.value, ratio.low, ratio.high, len(before), rates, is_rough, len(pairs))
 
 
 def gain_within_pair(rounds: Sequence[Round], same_updates: bool) -> Ratio:
@@ -74,7 +72,7 @@ def gain_within_pair(rounds: Sequence[Round], same_updates: bool) -> Ratio:
             for index in range(len(rounds))
         ]
         standard_error = statistics.pstdev(without_one) * math.sqrt(len(rounds) - 1)
-        doubt = min(doubt, doubt_of(standard_error, len(rounds)))
+        doubt = min(doubt, doubt_of(standard_error, len(rounds) - 1))
     return Ratio(_gain(before, after), doubt)
 
 

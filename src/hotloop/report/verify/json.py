@@ -49,7 +49,7 @@ def timing_fields(timing: Timing | None) -> dict[str, Any] | None:
         "low": timing.low,
         "high": timing.high if math.isfinite(timing.high) else None,
         "rounds": timing.rounds,
-        "pairs": len(timing.pairs),
+        "pairs": timing.pairs,
         "rough": timing.is_rough,
         "updates_per_step_before": timing.updates_per_step[0],
         "updates_per_step_after": timing.updates_per_step[1],
