@@ -122,7 +122,7 @@ def _search(
 
 def _masked(result: "FixResult", job: "Job") -> tuple["FixResult", str]:
     """Return the result and its diff as they may be shown."""
-    from hotloop.report.verify.words import short
+    from hotloop.report.paths import short
     from hotloop.verify.script import Script
     from hotloop.verify.sharing import masked
 
@@ -169,7 +169,7 @@ def _finish(
 
 
 def _command_for(patch: "KeptPatch") -> str:
-    from hotloop.report.verify.words import short
+    from hotloop.report.paths import short
 
     elsewhere = "" if patch.root == Path.cwd() else f" -d {shlex.quote(str(patch.root))}"
     return f"patch -p1 --binary{elsewhere} < {shlex.quote(short(patch.path))}"

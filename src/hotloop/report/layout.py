@@ -1,6 +1,7 @@
 """What every report in a terminal is built from. All text goes through `Text`, so none of it is read as markup."""
 
 import os
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -29,8 +30,8 @@ def plain(content: str, style: str = "", one_line: bool = False) -> Text:
 def table(*columns: str, header: bool = True) -> Table:
     """Columns whose names start with `>` hold figures. The last takes the room that is left."""
     grid = Table(box=None, pad_edge=False, show_header=header, header_style="bold", expand=True)
-    for column in columns:
-        last = column is columns[-1]
+    for number, column in enumerate(columns, start=1):
+        last = number == len(columns)
         grid.add_column(
             column.lstrip(">"),
             justify="right" if column.startswith(">") else "left",
@@ -40,15 +41,17 @@ def table(*columns: str, header: bool = True) -> Table:
     return grid
 
 
-def lines_of(console: Console, part: RenderableType, width: int) -> list[Text]:
-    """Without the spaces that tables are padded with."""
-    lines = []
-    for segments in console.render_lines(part, console.options.update(width=width), pad=False):
-        lines.append(Text.assemble(*((segment.text, segment.style or "") for segment in segments)))
-        lines[-1].rstrip()
-    return lines
-
-
 def show(console: Console, part: RenderableType, width: int) -> None:
-    for line in lines_of(console, part, width):
+    """Print a part without the spaces that tables are padded with."""
+    for segments in console.render_lines(part, console.options.update(width=width), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
         console.print(line, soft_wrap=True)
+
+
+def show_sections(console: Console, sections: Iterable[Sequence[RenderableType]], width: int) -> None:
+    """Print each section that has any parts, after a blank line."""
+    for section in filter(None, sections):
+        console.print()
+        for part in section:
+            show(console, part, width)

@@ -35,7 +35,7 @@ class LiveProgress:
         self._redraw = redraw and self._console.is_terminal
         self._asking = False
         self._prompts: list[str] = []  # already shown, and still to come through the script's output
-        self._said = ("", 0.0)
+        self._said_stage, self._said_at = "", 0.0
 
     def show(self, progress: Progress, latest_output: str) -> None:
         if self._asking or progress.stage not in _STAGES:
@@ -45,10 +45,8 @@ class LiveProgress:
             self._live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(Text(*line) for line in lines))
             self._live.start()
             self._live.refresh()
-        elif progress.stage != self._said[0] or progress.elapsed - self._said[1] > max(
-            _SECONDS_BETWEEN_LINES, progress.elapsed / 2
-        ):
-            self._said = (progress.stage, progress.elapsed)
+        elif self._is_line_due(progress):
+            self._said_stage, self._said_at = progress.stage, progress.elapsed
             self._console.print(Text(f"hotloop: {self._status(progress)}"), soft_wrap=True)
 
     def echo(self, line: Line) -> None:
@@ -67,6 +65,10 @@ class LiveProgress:
 
     def close(self) -> None:
         self._live.stop()
+
+    def _is_line_due(self, progress: Progress) -> bool:
+        pause = max(_SECONDS_BETWEEN_LINES, progress.elapsed / 2)
+        return progress.stage != self._said_stage or progress.elapsed - self._said_at > pause
 
     def _status(self, progress: Progress) -> str:
         status = _STAGES[progress.stage]

@@ -33,7 +33,7 @@ def page(rule: Rule) -> str:
 
 
 def print_index(console: Console) -> None:
-    table = layout.table("", " ", header=False)
+    table = layout.table("", "", header=False)
     for kind, title in SECTIONS.items():
         rows = [(layout.plain(title, "bold underline"), "")]
         rows += [(layout.plain(rule.name, "cyan"), rule.summary) for rule in all_rules().values() if rule.kind == kind]

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import msgspec
-
 from hotloop.compare.comparison import Comparison, Row
 from hotloop.compare.side import Place, Side
 from hotloop.compare.work import Work
 from hotloop.report.compare import words
+from hotloop.report.encoding import encoded
 
 FORMAT = 1
 _MOST_ROWS = 50
@@ -40,7 +39,7 @@ def to_json(comparison: Comparison) -> bytes:
         ],
         "notes": list(words.notes(comparison)),
     }
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    return encoded(document)
 
 
 def _side(comparison: Comparison, side: Side, work: Work) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
 from rich.console import Console, RenderableType
 from rich.table import Table
 
@@ -13,6 +12,7 @@ from hotloop import text
 from hotloop.compare.racing import RaceResult, steps_per_second, steps_to_goal
 from hotloop.report import layout
 from hotloop.report.compare.json import FORMAT
+from hotloop.report.encoding import encoded
 from hotloop.report.layout import plain
 from hotloop.report.verify.words import protection, times
 from hotloop.verify.messages import Raced
@@ -50,10 +50,7 @@ def print_race(result: RaceResult, console: Console) -> None:
         list(_curves(result, bars)),
         [plain(note, "dim") for note in protection(result.notices)],
     ]
-    for section in filter(None, sections):
-        console.print()
-        for part in section:
-            layout.show(console, part, min(console.width, layout.WIDEST))
+    layout.show_sections(console, sections, min(console.width, layout.WIDEST))
 
 
 def to_json(result: RaceResult) -> bytes:
@@ -66,7 +63,7 @@ def to_json(result: RaceResult) -> bytes:
         **{label.lower(): _side_json(name, runs) for label, name, runs in _sides(result)},
         "notes": protection(result.notices),
     }
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    return encoded(document)
 
 
 def _sides(result: RaceResult) -> Iterator[tuple[str, str, list[Raced]]]:
@@ -107,7 +104,7 @@ def _certainty(result: RaceResult) -> str:
 
 
 def _summary(result: RaceResult) -> Table:
-    table = layout.table("", ">reached", ">time", ">95% range", ">steps", ">steps/s", " ")
+    table = layout.table("", ">reached", ">time", ">95% range", ">steps", ">steps/s", "")
     for label, name, runs in _sides(result):
         time, steps, speed = time_to_goal(runs), steps_to_goal(runs), steps_per_second(runs)
         has_range = time is not None and time.doubt <= _WIDEST_DOUBT

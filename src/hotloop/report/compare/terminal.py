@@ -13,7 +13,8 @@ from hotloop.compare.comparison import Comparison, Row
 from hotloop.report import layout
 from hotloop.report.compare import words
 from hotloop.report.layout import plain
-from hotloop.report.verify.words import short, times
+from hotloop.report.paths import short
+from hotloop.report.verify.words import times
 
 _ROWS = 4
 _WORTH_A_ROW = 0.02  # of the difference, or where there is none, of the time
@@ -32,10 +33,7 @@ def print_comparison(comparison: Comparison, console: Console, top: int | None =
         list(_findings(comparison)),
         [plain(note, "dim") for note in words.notes(comparison)],
     ]
-    for section in filter(None, sections):
-        console.print()
-        for part in section:
-            layout.show(console, part, width)
+    layout.show_sections(console, sections, width)
     console.print()
     for side in (comparison.a, comparison.b):
         closing = f"For all of {words.label(comparison, side)}: hotloop report {short(side.folder)}"
@@ -43,7 +41,7 @@ def print_comparison(comparison: Comparison, console: Console, top: int | None =
 
 
 def _sides(comparison: Comparison) -> Table:
-    table = layout.table("", ">", " ", header=False)
+    table = layout.table("", ">", "", header=False)
     for side in (comparison.a, comparison.b):
         speed = f"{text.figure(1 / side.cost(comparison.unit))} {comparison.unit}s/s"
         table.add_row(plain(words.label(comparison, side), "bold"), speed, plain(side.name, "cyan"))
@@ -69,7 +67,8 @@ def _work(comparison: Comparison) -> Table:
 
 def _amounts(comparison: Comparison, row: Row[Any]) -> list[str]:
     share = comparison.share_of(row)
-    part = f"{'-' * (share < 0)}{text.percent(abs(share))}" if comparison.ratio.differs_from(1) else ""
+    sign = "-" if share < 0 else ""
+    part = f"{sign}{text.percent(abs(share))}" if comparison.ratio.differs_from(1) else ""
     return [*(text.duration(seconds) if seconds else "-" for seconds in (row.a, row.b)), part]
 
 
@@ -81,9 +80,8 @@ def _phases(comparison: Comparison) -> Table:
     differs, total = comparison.ratio.differs_from(1), comparison.total
     table = layout.table(f"Time per {comparison.unit}", *_AMOUNTS[:2], _AMOUNTS[2] if differs else ">", "")
     for row in comparison.phases if differs else sorted(comparison.phases, key=lambda row: -row.a):
-        if max(row.a, row.b) >= _WORTH_A_ROW * max(total.a, total.b) or (
-            differs and abs(comparison.share_of(row)) >= _WORTH_A_ROW
-        ):
+        is_costly = max(row.a, row.b) >= _WORTH_A_ROW * max(total.a, total.b)
+        if is_costly or (differs and abs(comparison.share_of(row)) >= _WORTH_A_ROW):
             table.add_row(row.key, *_amounts(comparison, row))
     table.add_row("all", *_amounts(comparison, total)[:2], style="bold")
     return table
@@ -94,20 +92,22 @@ def _lines(comparison: Comparison, top: int | None, width: int) -> Table:
     table = layout.table("Lines", *_AMOUNTS, "")
     for row in _worth_showing(comparison, comparison.lines, top):
         shown: list[str] = []
-        for side, place in list(zip((comparison.a, comparison.b), row.key, strict=True))[:: -1 if row.b > row.a else 1]:
+        places = list(zip((comparison.a, comparison.b), row.key, strict=True))
+        for side, place in reversed(places) if row.b > row.a else places:
             if place and (source := side.first.program.text(*place).strip()) not in shown:
                 where = f"{words.label(comparison, side)} {words.place_in(side, place)}"
                 name = plain(where, "dim" if shown else "cyan")
                 amounts = [""] * 3 if shown else _amounts(comparison, row)
-                table.add_row(name, *amounts, plain(source * (width >= _NARROWEST_TABLE), "dim", one_line=True))
+                table.add_row(name, *amounts, plain(source if width >= _NARROWEST_TABLE else "", "dim", one_line=True))
                 shown.append(source)
     return table
 
 
 def _operators(comparison: Comparison, top: int | None, width: int) -> Table:
-    table = layout.table("Operators", *_AMOUNTS, "input shapes" * (width >= _NARROWEST_TABLE))
+    is_wide = width >= _NARROWEST_TABLE
+    table = layout.table("Operators", *_AMOUNTS, "input shapes" if is_wide else "")
     for row in _worth_showing(comparison, comparison.operators, top):
-        shapes = " ".join(map(text.shape, row.key[1])) * (width >= _NARROWEST_TABLE)
+        shapes = " ".join(map(text.shape, row.key[1])) if is_wide else ""
         table.add_row(plain(row.key[0][:36]), *_amounts(comparison, row), plain(shapes, "dim", one_line=True))
     return table
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from hotloop.fix.results import Cause, FixResult
 from hotloop.recording.model import Recording
 from hotloop.report.fix import words
+from hotloop.report.paths import short
 from hotloop.report.profile import html
 from hotloop.report.profile.html.fix_section import FixCard, FixSection
 from hotloop.report.profile.summary import summarise
-from hotloop.report.verify.words import gain, sentence, short
+from hotloop.report.verify.words import gain, sentence
 
 
 def to_html(original: Recording, result: FixResult, diff: str, ignored: Collection[str]) -> str:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.fix.results import Cause, Fix, FixResult
+from hotloop.report.encoding import encoded
 from hotloop.report.fix import words
-from hotloop.report.verify.json import encoded, evidence_fields, timing_fields
+from hotloop.report.verify.json import evidence_fields, timing_fields
 from hotloop.verify.race import Race, final_return
 
 FORMAT = 1

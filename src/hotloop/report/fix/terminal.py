@@ -10,9 +10,10 @@ from hotloop.fix.results import Cause, Fix, FixResult
 from hotloop.fix.saving import Written
 from hotloop.report.fix import words
 from hotloop.report.layout import WIDEST, plain
+from hotloop.report.paths import short
 from hotloop.report.progress import StatusLine
 from hotloop.report.verify.terminal import labelled_rows
-from hotloop.report.verify.words import gain, listed, sentence, short, times
+from hotloop.report.verify.words import gain, listed, sentence, times
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 _MOST_NAMED = 5
@@ -63,8 +64,9 @@ def _sections(result: FixResult, width: int) -> Iterator[RenderableType]:
                 Gain=gain(fix.timing, result.unit) if fix.timing else "",
             )
     left = [(left.cause, words.why_left(left)) for left in result.left]
-    listed = {(cause.rule, cause.spot) for cause in [*(fix.cause for fix in result.applied), *dict(left)]}
-    left += [(fix.cause, fix.why_not) for fix in failed if (fix.cause.rule, fix.cause.spot) not in listed]
+    causes = [*(fix.cause for fix in result.applied), *(cause for cause, _ in left)]
+    shown = {(cause.rule, cause.spot) for cause in causes}
+    left += [(fix.cause, fix.why_not) for fix in failed if (fix.cause.rule, fix.cause.spot) not in shown]
     if left:
         yield plain("\nLeft", "bold underline")
     for cause, why in left:

@@ -4,7 +4,8 @@ import statistics
 
 from hotloop import text
 from hotloop.fix.results import Fix, FixResult, Left
-from hotloop.report.verify.words import UNREPEATABLE, checked, gain, protection, short, times
+from hotloop.report.paths import short
+from hotloop.report.verify.words import UNREPEATABLE, checked, gain, protection, times
 from hotloop.verify.race import Race, final_return
 
 

@@ -3,10 +3,9 @@
 import dataclasses
 from typing import Any
 
-import msgspec
-
 from hotloop.analysis.functions import FunctionCost
 from hotloop.analysis.profile import Profile
+from hotloop.report.encoding import encoded
 from hotloop.report.profile.notes import notes
 from hotloop.report.profile.summary import Summary
 from hotloop.report.profile.verdict import verdict
@@ -78,7 +77,7 @@ def to_json(summary: Summary) -> bytes:
         "changed_files": profile.outcome.changed_files,
         "notes": notes(summary),
     }
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    return encoded(document)
 
 
 def _place(program: Program, file: str, line: int) -> dict[str, Any]:

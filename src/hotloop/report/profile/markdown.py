@@ -52,8 +52,7 @@ def to_markdown(summary: Summary) -> str:
 
 
 def _phases(summary: Summary) -> str:
-    shares = sorted(summary.profile.shares.items(), key=lambda pair: -pair[1])
-    rows = [(name, text.percent(x), "█" * round(x * _BAR_CELLS)) for name, x in shares if x >= _SMALLEST_SHARE]
+    rows = [(name, text.percent(x), "█" * round(x * _BAR_CELLS)) for name, x in summary.phases(_SMALLEST_SHARE)]
     return _table(("Phase", ">Time", ""), rows)
 
 

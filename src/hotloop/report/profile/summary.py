@@ -10,6 +10,7 @@ from hotloop.analysis.limit import Limit, limit_of
 from hotloop.analysis.profile import Profile
 from hotloop.masking.records import masked_recording
 from hotloop.recording.model import Recording
+from hotloop.report import paths
 from hotloop.rules.account import Account, account_of
 from hotloop.rules.attribution import Findings, findings_of
 from hotloop.source import cells
@@ -44,13 +45,14 @@ class Summary:
     def speedup(self) -> float:
         return self.mended_speed / self.speed if self.speed else self.findings.speedup
 
+    def phases(self, smallest_share: float) -> list[tuple[str, float]]:
+        """Return each phase that takes at least this share of the time, the costliest first."""
+        shares = sorted(self.profile.shares.items(), key=lambda pair: -pair[1])
+        return [(phase, share) for phase, share in shares if share >= smallest_share]
+
     def short(self, path: str | Path) -> str:
         """Return a path as the user would type it, from where the script ran."""
-        try:
-            relative = os.path.relpath(path, self.profile.launch.directory)
-        except ValueError:  # another drive
-            return str(path)
-        return str(path) if relative.startswith(os.pardir) else relative
+        return paths.short(path, self.profile.launch.directory)
 
     def place(self, file: str, line: int) -> str:
         """Return a line's name, such as `train.py:31`."""

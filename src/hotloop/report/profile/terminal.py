@@ -67,10 +67,7 @@ def print_report(summary: Summary, console: Console, view: View) -> None:
         *([table if width >= _NARROWEST_TABLE else _narrowed(table)] for table in tables if table.rows),
         [_answers(summary), *(plain(note, "dim") for note in notes(summary))],
     ]
-    for section in filter(None, sections):
-        console.print()
-        for part in section:
-            layout.show(console, part, width)
+    layout.show_sections(console, sections, width)
     console.print(plain(f"Recorded in {summary.short(summary.folder)}.", "dim"), soft_wrap=True)
     if not view.everything:
         layout.show(console, plain("For more: hotloop report --all, or --html FILE", "dim"), width)
@@ -88,15 +85,13 @@ def _narrowed(table: Table) -> Table:
 
 
 def _phases(summary: Summary, width: int, ascii_only: bool) -> RenderableType:
-    shares = sorted(summary.profile.shares.items(), key=lambda pair: -pair[1])
     full, empty = ("#", ".") if ascii_only else ("█", "░")
     length = max(0, min(_BAR_CELLS, width - len("checkpoint  100%")))
     cells = []
-    for phase, share in shares:
-        if share >= _SMALLEST_PHASE:
-            filled = round(share * length)
-            bar = [(full * filled, "cyan"), (empty * (length - filled), "dim")]
-            cells.append(Text.assemble(f"{phase:<11}", *bar, f"{text.percent(share):>5}"))
+    for phase, share in summary.phases(_SMALLEST_PHASE):
+        filled = round(share * length)
+        bar = [(full * filled, "cyan"), (empty * (length - filled), "dim")]
+        cells.append(Text.assemble(f"{phase:<11}", *bar, f"{text.percent(share):>5}"))
     columns = max(1, (width + 3) // (len(cells[0]) + 3))
     rows = math.ceil(len(cells) / columns)
     return Text("\n").join(Text("   ").join(cells[row::rows]) for row in range(rows))
@@ -234,7 +229,7 @@ def _traffic(summary: Summary, view: View) -> Table:
 
 
 def _answers(summary: Summary) -> Table:
-    table = layout.table("", " ", header=False)
+    table = layout.table("", "", header=False)
     for label, answer in words.answers(summary).items():
         table.add_row(plain(label, "bold"), plain(answer))
     return table

@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-import msgspec
-
+from hotloop.report.encoding import encoded
 from hotloop.report.verify import words
 from hotloop.verify.results import Difference, EditedLine, Evidence
 from hotloop.verify.timing import Timing
@@ -34,10 +33,6 @@ def to_json(result: Verification) -> bytes:
             "notes": words.notes(result),
         }
     )
-
-
-def encoded(document: dict[str, Any]) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 def timing_fields(timing: Timing | None) -> dict[str, Any] | None:

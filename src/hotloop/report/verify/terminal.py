@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from hotloop.report.layout import WIDEST, plain
+from hotloop.report.paths import short
 from hotloop.report.verify import words
 from hotloop.verify.results import EditedLine
 from hotloop.verify.verification import Verification
@@ -55,7 +56,7 @@ def _edits(title: str, lines: Sequence[EditedLine], width: int) -> Iterator[Text
     yield plain(f"\n{title}", "bold underline")
     for line in lines[:_MOST_LINES]:
         code = plain(f"+ {line.code}", "green") if line.is_new else plain(f"- {line.code}", "red")
-        yield Text("  ").join([plain(f"{words.short(line.file)}:{line.spot}", "cyan"), code])
+        yield Text("  ").join([plain(f"{short(line.file)}:{line.spot}", "cyan"), code])
         if line.why:
             yield plain(textwrap.indent(textwrap.fill(words.sentence(f"It {line.why}"), max(20, width - 4)), "    "))
     if len(lines) > _MOST_LINES:

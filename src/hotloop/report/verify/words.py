@@ -1,10 +1,10 @@
 """The sentences about a check and a timing, for the terminal and for JSON alike."""
 
-import os
 from collections.abc import Iterable, Sequence
 
 from hotloop import text
 from hotloop.recording.events import Guarded
+from hotloop.report.paths import short
 from hotloop.report.protection import protection_notes
 from hotloop.verify.results import Difference, Evidence
 from hotloop.verify.timing import Timing
@@ -13,15 +13,6 @@ from hotloop.verify.verification import Verification
 UNREPEATABLE = "The usual causes are threads, worker processes, and a simulator with a generator of its own."
 
 _MOST_NAMED = 3
-
-
-def short(path: str | os.PathLike[str]) -> str:
-    """A path from the working directory, if it is under that."""
-    try:
-        relative = os.path.relpath(path)
-    except ValueError:  # another drive
-        return str(path)
-    return str(path) if relative.startswith(os.pardir) else relative
 
 
 def times(gain: float) -> str:
@@ -37,7 +28,7 @@ def listed(names: Sequence[str], most: int | None = None) -> str:
     """Join names as `a, b and c`, with a count in place of any after the first `most`."""
     if most and len(names) > most:
         names = [*names[:most], f"{len(names) - most} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return text.listed(names)
 
 
 def gain(timing: Timing, unit: str) -> str:

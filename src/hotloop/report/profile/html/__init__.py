@@ -36,7 +36,6 @@ def to_html(summary: Summary, fixed: FixSection | None = None) -> str:
     """Return the whole page."""
     profile, launch = summary.profile, summary.profile.launch
     code = {file: Code(lines) for file, lines in profile.program.lines.items()}
-    shares = sorted(profile.shares.items(), key=lambda pair: -pair[1])
     listings = Listings(summary, code)
     script = _asset("page.js")
     program = ["python", "-m", launch.script] if launch.is_module else ["python", launch.script]
@@ -48,7 +47,7 @@ def to_html(summary: Summary, fixed: FixSection | None = None) -> str:
         name=os.path.basename(launch.script),
         command=shlex.join([*program, *launch.arguments]),
         started=f"{started.day} {started:%B %Y, %H:%M}",
-        phases=[(phase, share) for phase, share in shares if share >= _SMALLEST_PHASE],
+        phases=summary.phases(_SMALLEST_PHASE),
         cards=list(cards_of(summary, code)),
         charts=charts.charts_of(profile),
         frame=charts,

@@ -1,6 +1,5 @@
 """A finding as the page shows it: its source, its diff, and its rule's manual."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from hotloop.fix.version import Version
 from hotloop.report.profile.html.code import Code, common_indent
 from hotloop.report.profile.prose import shareable
 from hotloop.report.profile.suggestions import Change, Suggestion, suggestion_for
@@ -96,19 +96,13 @@ def _patch(summary: Summary, suggestion: Suggestion) -> str | None:
 
     There is none for a notebook, whose file is JSON, nor where a masked secret would be written into the source.
     """
-    lines: list[str] = []
-    for change in suggestion.changes:
-        name = summary.short(change.file).replace(os.sep, "/")
-        if not name.endswith(".py") or os.path.isabs(name) or not name.isprintable():
-            return None
-        lines += difflib.unified_diff(_with_ends(change.old), _with_ends(change.new), f"a/{name}", f"b/{name}")
-    patch = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    names = {change.file: summary.short(change.file).replace(os.sep, "/") for change in suggestion.changes}
+    if any(not name.endswith(".py") or os.path.isabs(name) or not name.isprintable() for name in names.values()):
+        return None
+    old = {change.file: "\n".join(change.old).encode() for change in suggestion.changes}
+    new = {change.file: "\n".join(change.new).encode() for change in suggestion.changes}
+    patch = Version(old, new).diff(names).decode()
     return None if _MASKED.search(patch) else patch
-
-
-def _with_ends(lines: list[str]) -> list[str]:
-    """Give each line its newline back. The last entry is what follows the file's last newline."""
-    return [f"{line}\n" for line in lines[:-1]] + [line for line in lines[-1:] if line]
 
 
 def _manual(rule: Rule) -> Markup:
