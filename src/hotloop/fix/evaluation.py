@@ -32,7 +32,7 @@ class _Best(NamedTuple):
     keeps_updates: bool = True
 
 
-class _Checked(NamedTuple):
+class _PastCheck(NamedTuple):
     candidate: Script
     must_run: tuple[Doubt, ...]
     check: Check
@@ -52,7 +52,7 @@ class Evaluator:
         self._original = Script(job)
         self._best = self._checked = _Best(self._original)
         self._checker = Checker(runner, self._original)
-        self._checks: list[_Checked] = []  # those that this checker has made
+        self._checks: list[_PastCheck] = []  # those that this checker has made
 
     @property
     def gain(self) -> float:
@@ -114,7 +114,7 @@ class Evaluator:
         if self.unrepeatable:
             return Check("unknown", self.unrepeatable, is_repeatable=False)
         check = self._checker.check(candidate, is_argued=True, must_run=must_run)
-        self._checks.append(_Checked(candidate, tuple(must_run), check))
+        self._checks.append(_PastCheck(candidate, tuple(must_run), check))
         if not check.is_repeatable:
             self.unrepeatable = check.reason
         return check
