@@ -30,3 +30,8 @@ def memory_bytes() -> int:
         with suppress(OSError, ValueError):  # no container, or no limit
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def free_bytes(held: int) -> int:
+    """Return the memory that is still free, where we hold `held` bytes. The system's figure knows of no container."""
+    return int(min(psutil.virtual_memory().available, memory_bytes() - held))

@@ -1,9 +1,10 @@
-"""Wording helpers that every room shares."""
+"""Wording helpers that every part of hotloop shares."""
 
 import re
 from collections.abc import Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WORD_OF_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def printable(text: str) -> str:
@@ -68,8 +69,15 @@ def plural(count: float, noun: str) -> str:
     return f"{shown} {noun}{ending}"
 
 
-def listed(items: Sequence[str]) -> str:
-    """Join words as a sentence does: `a`, `a and b`, `a, b and c`."""
+def split_name(name: str) -> list[str]:
+    """Split `EvalCallback._on_step` into eval, callback, on and step."""
+    return [word.lower() for word in _WORD_OF_NAME.findall(name)]
+
+
+def listed(items: Sequence[str], most: int | None = None) -> str:
+    """Join words as a sentence does: `a, b and c`. A count stands for any after the first `most`."""
+    if most and len(items) > most:
+        items = [*items[:most], f"{len(items) - most} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 

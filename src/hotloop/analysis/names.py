@@ -1,12 +1,10 @@
 """Read hints from the names of functions and files."""
 
 import functools
-import re
 
 from hotloop.analysis.libraries import TENSOR_LIBRARIES
 from hotloop.recording.events import Frame
-
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+from hotloop.text import split_name
 
 # How the names of decorators and of generated code begin.
 _PLUMBING_PREFIXES = ("<", "wrap", "_wrap", "decorate", "error_handler", "inner", "new_f")
@@ -14,8 +12,7 @@ _PLUMBING_PREFIXES = ("<", "wrap", "_wrap", "decorate", "error_handler", "inner"
 
 @functools.cache
 def words_in(name: str) -> frozenset[str]:
-    """Split `EvalCallback._on_step` into eval, callback, on and step."""
-    return frozenset(word.lower() for word in _WORD.findall(name))
+    return frozenset(split_name(name))
 
 
 def words_of_file(frame: Frame) -> frozenset[str]:

@@ -43,6 +43,9 @@ def compare(
     ] = None,
     step: running.StepOption = None,
     allow_shell: running.AllowShellOption = False,
+    allow_network: running.AllowNetworkOption = False,
+    allow_write: running.AllowWriteOption = None,
+    no_backup: running.NoBackupOption = False,
     json_path: outputs.JsonOption = None,
     top: reporting.TopOption = None,
 ) -> None:
@@ -70,6 +73,7 @@ def compare(
         wait=wait,
         allow_shell=allow_shell,
         step_function=step,
+        permissions=running.permissions(allow_network, allow_write, no_backup),
         check_seconds=PATIENT_CHECK_SECONDS if is_gate else 0,
     )
     sides = entry_for(a, replace(settings, python=pythons[0])), entry_for(b, replace(settings, python=pythons[-1]))

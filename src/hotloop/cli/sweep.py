@@ -63,7 +63,7 @@ def sweep(
     from hotloop.train.sweep.table import describe
 
     ranking, signal = run_sweep(plan, folder, workers, ray_address, timeout)
-    print(describe(ranking, folder.path))
+    print(describe(ranking, plan.trials, folder.path))
     outputs.write_result(json_path, ranking.to_json())
     if signal or any(outcome.status == "failed" for entry in ranking.ranking for outcome in entry.trials):
         raise typer.Exit(128 + signal if signal else 1)

@@ -8,10 +8,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from hotloop.verify.noise import Ratio
+from hotloop.verify.noise import Ratio, doubt_of
 
-# Student's t at 99%, two-sided, by degrees of freedom. It is stricter than usual because we look after every round.
-_T = {1: 63.7, 2: 9.92, 3: 5.84, 4: 4.6, 5: 4.03, 6: 3.71, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.7}
+_CONFIDENCE = 0.99  # stricter than usual, because we look after every round
 _LEAST_DOUBT = 1.02
 _LEAST_DOUBT_OF_ONE_RUN = 1.1
 _DOUBT_OF_ONE_CYCLE = 1.5
@@ -31,4 +30,4 @@ def ratio_of_parts(value: float, a: Sequence[float], b: Sequence[float]) -> Rati
 def _doubt(*samples: Sequence[float]) -> float:
     error = math.sqrt(sum(statistics.variance(map(math.log, costs)) / len(costs) for costs in samples))
     freedom = sum(len(costs) - 1 for costs in samples)
-    return math.exp(min(20.0, error * _T[max(known for known in _T if known <= freedom)]))
+    return doubt_of(error, freedom, _CONFIDENCE)

@@ -46,7 +46,7 @@ def work_of(profile: Profile, units: float) -> Work:
     detail, environment = profile.detail, profile.environment
     sizes = {number: network.parameters for number, network in detail.networks.items()}
     calls = [call for call in detail.network_calls if call.network in sizes]
-    trained = [(call, call.calls if call.method in ("fit", "train_on_batch") else call.trained) for call in calls]
+    trained = [(call, call.calls if call.is_keras_update else call.trained) for call in calls]
     rows: dict[int, float] = {}
     for call, count in trained:
         if count:

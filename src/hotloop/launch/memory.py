@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import psutil
-
 from hotloop import machine
 from hotloop.recording.events import Usage
 
@@ -20,6 +18,6 @@ def is_running_out(usages: Sequence[Usage]) -> bool:
     rises = [later.memory_bytes - earlier.memory_bytes for earlier, later in pairwise(usages[-3:])]
     if not rises or rises[-1] <= 0:
         return False
-    free: int = min(psutil.virtual_memory().available, machine.memory_bytes() - usages[-1].memory_bytes)
+    free = machine.free_bytes(held=usages[-1].memory_bytes)
     lasting = max(0, min(rises)) if len(rises) > 1 else 0
     return free < _MARGIN_BYTES + _LOOKS_AHEAD * lasting

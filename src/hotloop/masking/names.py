@@ -2,6 +2,8 @@
 
 import re
 
+from hotloop.text import split_name
+
 _SHORTEST_SECRET = 4
 
 _SURE = {"password", "passwd", "pw", "passphrase", "secret", "apikey", "authorization", "credential", "credentials"}
@@ -13,14 +15,13 @@ _SERVICES |= {"wandb", "comet", "neptune", "hf", "aws", "openai", "github", "sla
 # A name that ends in one of these says where a secret is, as `token_file` does.
 _POINTERS = {"file", "path", "dir", "env", "var", "name", "type", "mode", "header", "prompt", "sock"}
 
-_WORD_OF_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _WORD = r"(?:[A-Z]?[a-z]{1,16}\d{0,2}|(?:[A-Z][a-z]{1,12}){2,4}|[A-Z]{1,3}|LEFT|RIGHT|DOWN|SPACE|FIRE|NOOP|\d{1,2})"
 _WORDS = re.compile(rf"[^\w\s]{{0,2}}{_WORD}(?:[ _./:-]+{_WORD})*[^\w\s]{{0,2}}")
 
 
 def is_secret(name: str, value: str) -> bool:
     """Say whether `value` is a secret, given what it is called."""
-    words = [word.lower() for word in _WORD_OF_NAME.findall(name)]
+    words = split_name(name)
     if not words or words[-1] in _POINTERS or len(value) < _SHORTEST_SECRET:
         return False
     if any(word in _SURE or word.endswith("password") for word in words):

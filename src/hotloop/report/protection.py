@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from hotloop.recording.events import Guarded
+from hotloop.text import listed
 
 _MOST_NAMES = 3
 _LONGEST_NAME = 120
@@ -40,9 +41,4 @@ def protection_notes(events: Iterable[Guarded], outputs: Path | None, short: Cal
         texts = dict.fromkeys(event.text for event in events if event.kind == kind)
         if texts and (outputs or kind not in ("redirected", "deleted")):
             names = [short(text) if kind in _ABOUT_PATHS else text[:_LONGEST_NAME] for text in texts]
-            yield sentence.format(names=_listed(names), outputs=outputs and short(str(outputs)))
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+            yield sentence.format(names=listed(names, _MOST_NAMES), outputs=outputs and short(str(outputs)))

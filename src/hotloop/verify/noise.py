@@ -7,14 +7,15 @@ longer removes only the first kind, so a small difference needs several pairs.
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from hotloop.students_t import t_factor
 
 _LUCK_OF_A_PAIR = 0.04  # the standard deviation of the log of the ratio, between two processes of one script
 _LARGEST_LOG = 20.0
-# Student's t at 99%, one-sided, by degrees of freedom. It is stricter than usual because we look several times.
-_STUDENTS_T = {1: 31.8, 2: 6.96, 3: 4.54, 4: 3.75, 5: 3.36, 6: 3.14, 8: 2.9, 12: 2.68, 20: 2.53}
-_NORMAL_QUANTILE = 2.33
+_CONFIDENCE = 0.98  # stricter than usual, because we look several times
+_NORMAL_QUANTILE = 2.33  # at that confidence
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,9 @@ class Ratio:
         return not self.low <= other <= self.high
 
 
-def doubt_of(standard_error: float, freedom: float, students_t: Mapping[int, float] = _STUDENTS_T) -> float:
-    """Turn the standard error of a logarithm into a factor, with a table of quantiles by degrees of freedom."""
-    quantile = students_t[max(known for known in students_t if known <= max(1, freedom))]
-    return math.exp(min(_LARGEST_LOG, standard_error * quantile))
+def doubt_of(standard_error: float, freedom: float, confidence: float = _CONFIDENCE) -> float:
+    """Turn the standard error of a logarithm, with its degrees of freedom, into a factor."""
+    return math.exp(min(_LARGEST_LOG, standard_error * t_factor(freedom, confidence)))
 
 
 def over_pairs(ratios: Sequence[Ratio]) -> Ratio:

@@ -14,8 +14,7 @@ from hotloop.verify.trial import TrialFailed
 WINDOW = 20  # episodes, whose mean return must reach the goal
 
 _LAST_SHARE = 4  # a run's final return is the mean over the last quarter of its episodes
-# Student's t at 95%, two-sided, by degrees of freedom.
-_STUDENTS_T = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 8: 2.31, 10: 2.23, 15: 2.13, 30: 2.04}
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Race:
         variances = [statistics.variance(side) / len(side) for side in logs]
         spread = sum(variance**2 for variance in variances) / (len(self.first) - 1)
         freedom = sum(variances) ** 2 / spread if spread else math.inf
-        return Ratio(value, doubt_of(math.sqrt(sum(variances)), freedom, _STUDENTS_T))
+        return Ratio(value, doubt_of(math.sqrt(sum(variances)), freedom, _CONFIDENCE))
 
 
 def race(
@@ -75,7 +74,7 @@ def time_to_goal(runs: Sequence[Raced]) -> Ratio | None:
     logs = [math.log(run.seconds) for run in runs]
     doubt = math.inf
     if len(logs) > 1:
-        doubt = doubt_of(statistics.stdev(logs) / math.sqrt(len(logs)), len(logs) - 1, _STUDENTS_T)
+        doubt = doubt_of(statistics.stdev(logs) / math.sqrt(len(logs)), len(logs) - 1, _CONFIDENCE)
     return Ratio(math.exp(statistics.fmean(logs)), doubt)
 
 

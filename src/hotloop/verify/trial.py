@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 import msgspec
-import psutil
 
 from hotloop import machine
 from hotloop.launch.job import Job
@@ -113,10 +112,9 @@ class Trial:
                     self._stray_line = line.decode(errors="replace").strip() or self._stray_line
 
     def _free_bytes(self) -> int:
-        """The system's figure knows nothing of a container's limit."""
         alive = {trial for trial in (self, *self._others) if not trial.is_closed}
         held = sum(trial._running.processes.memory_bytes() for trial in alive)
-        return int(min(psutil.virtual_memory().available, machine.memory_bytes() - held))
+        return machine.free_bytes(held)
 
     def _failure(self, message: str) -> TrialFailed:
         self.close()

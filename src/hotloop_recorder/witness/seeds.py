@@ -15,6 +15,7 @@ import weakref
 import zlib
 from collections import Counter
 from collections.abc import Callable
+from numbers import Integral
 from types import FrameType
 from typing import Any
 
@@ -58,7 +59,7 @@ class Seeds:
         """`keywords` are those of the call to `reset`. A seed that the script passes still wins."""
         if not any(cls.__module__.partition(".")[0] in ("gym", "gymnasium") for cls in type(env).__mro__):
             return
-        if isinstance(keywords.get("seed"), int):
+        if isinstance(keywords.get("seed"), Integral):
             keywords["seed"] += self._shift
             self._seeded_by_script.add(id(env))
         if id(env) in self._seeded_by_script:
@@ -99,8 +100,13 @@ class Seeds:
                 if caller.f_code.co_filename in (random.__file__, __file__) and caller.f_back:
                     caller = caller.f_back
                 unseeded = args[position:] in ((), (None,)) and not kwargs
-                if unseeded and self._is_user_file(caller.f_code.co_filename):
+                if not self._is_user_file(caller.f_code.co_filename):
+                    return seed(*args, **kwargs)
+                if unseeded:
                     args = (*args[:position], self._fresh("random"))
+                elif position:  # a generator of the script's own; `_yielding` shifts the global one
+                    own, kwargs = self._shifted(args[1:], kwargs)
+                    args = (args[0], *own)
                 return seed(*args, **kwargs)
 
             return wrapper
@@ -131,9 +137,10 @@ class Seeds:
 
     def _shifted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Shift the seed among a call's arguments. It comes first, or under one of `_SEED_KEYWORDS`."""
-        if args and type(args[0]) is int:
+        if args and isinstance(args[0], Integral):
             return (args[0] + self._shift, *args[1:]), kwargs
-        seeds = {name: kwargs[name] + self._shift for name in _SEED_KEYWORDS if type(kwargs.get(name)) is int}
+        given = [name for name in _SEED_KEYWORDS if isinstance(kwargs.get(name), Integral)]
+        seeds = {name: kwargs[name] + self._shift for name in given}
         return args, {**kwargs, **seeds}
 
     def _noting_space(self, set_seed: Function) -> Function:

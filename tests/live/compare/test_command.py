@@ -25,6 +25,15 @@ def test_scripts_run_in_turn_and_the_difference_has_a_line_and_a_finding(tmp_pat
     assert len(list(tmp_path.glob(".hotloop/*/recording.json.gz"))) == 2
 
 
+@pytest.mark.parametrize("is_allowed", [False, True])
+def test_a_side_really_writes_only_where_it_is_allowed_to(tmp_path, is_allowed):
+    (tmp_path / "cache").mkdir()
+    write(tmp_path, "open('cache/map.txt', 'w').close()\n1 / 0")
+    options = ["--allow-write", "cache", "--allow-network", "--no-backup"] if is_allowed else []
+    assert "ZeroDivisionError" in hotloop(tmp_path, "compare", *options, "train.py", "train.py").stderr
+    assert (tmp_path / "cache" / "map.txt").exists() == is_allowed
+
+
 def test_a_crash_names_its_side(tmp_path):
     write(tmp_path, "1 / 0")
     done = hotloop(tmp_path, "compare", "train.py --fast", "train.py")

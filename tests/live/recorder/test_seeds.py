@@ -12,11 +12,12 @@ def draws(seed, by_keyword=False):
     space = gymnasium.spaces.Discrete(10**9)
     if by_keyword:
         random.seed(a=seed), np.random.seed(seed=seed), torch.manual_seed(seed=seed), space.seed(seed=seed)
-        generator = np.random.default_rng(seed=seed)
+        generator = np.random.default_rng(seed=np.int64(seed))
     else:
         random.seed(seed), np.random.seed(seed), torch.manual_seed(seed), space.seed(seed)
         generator = np.random.default_rng(seed)
-    return [random.random(), np.random.rand(), torch.rand(1).item(), int(space.sample()), generator.random()]
+    own = [int(space.sample()), generator.random(), random.Random(seed).random()]
+    return [random.random(), np.random.rand(), torch.rand(1).item(), *own]
 
 print(draws(45))
 Seeds(3, lambda file: file == "<string>", shifts_own_seeds=True)

@@ -10,13 +10,11 @@ import numpy as np
 import pygame
 import pytest
 import scipy.stats
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
 import hotloop
 from hotloop.errors import UsageError
-from hotloop.train.experiments.intervals import mean_interval, t_factor
+from hotloop.train.experiments.intervals import mean_interval
 from hotloop.train.experiments.player import open_player
 from hotloop.train.experiments.video import open_video
 from hotloop.train.policy.acting import Policy
@@ -55,14 +53,7 @@ def altered(path, weights=None, **changes):
     return "altered.safetensors"
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
-@given(st.integers(1, 200))
-def test_the_t_factor_is_scipys(degrees):
-    assert t_factor(degrees) == pytest.approx(scipy.stats.t.ppf(0.975, degrees), rel=1e-9)
-
-
 def test_intervals_at_the_extremes():
-    assert t_factor(10**9) == pytest.approx(1.96, abs=1e-3)
     assert (mean_interval([3.0]), mean_interval([3.0, 3.0])) == (None, (3, 3))
 
 

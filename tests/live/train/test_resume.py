@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
@@ -30,6 +31,15 @@ GRID_CNN = {"cnn": [{"channels": 4, "kernel": 3, "pool": 2}], "dropout": 0.2, "e
 
 def noisy_network(shape, outputs):
     return nn.Sequential(nn.Linear(*shape, 8), nn.BatchNorm1d(8), nn.Dropout(0.1), nn.ReLU(), nn.Linear(8, outputs))
+
+
+class Jitter(nn.Module):
+    def forward(self, values):
+        return values + 0.1 * torch.randn_like(values)
+
+
+def jittery_network(shape, outputs):
+    return nn.Sequential(nn.Linear(*shape, 8), Jitter(), nn.ReLU(), nn.Linear(8, outputs))
 
 
 def final_state(folder):
@@ -73,6 +83,7 @@ def learn_until(step, monkeypatch, *arguments, **options):
         ("lunar-ppo", SMALL_ROLLOUTS),
         ("pendulum-sac", SMALL_DQN | SELDOM | {"n_envs": 3, "norm_obs": True, "norm_reward": True}),
         ("pendulum-td3", SMALL_DQN | SELDOM | {"noise_type": "ornstein-uhlenbeck"}),
+        ("pendulum-td3", SMALL_DQN | SELDOM | {"network": jittery_network}),
         ("pendulum-ppo", SMALL_ROLLOUTS | {"batch_size": 30, "n_epochs": 2}),
     ],
 )

@@ -132,7 +132,7 @@ def test_the_ranking_has_intervals_and_does_not_reward_lucky_survivors():
 
     interval = scipy.stats.ttest_1samp(returns[3], 0).confidence_interval()
     assert ranking.ranking[0].eval_return_interval == pytest.approx(interval)
-    assert describe(ranking, Path("my sweep")).splitlines()[1:] == [
+    assert describe(ranking, plan.trials, Path("my sweep")).splitlines()[1:] == [
         "rank  batch_size   seeds  return   95% interval  worst seed  training",
         "   1  3                3    15.0   6.04 to 24.0        12.0       2 s",
         "   2  1                3    12.0   5.43 to 18.6        10.0       2 s",
@@ -147,6 +147,12 @@ def test_the_ranking_has_intervals_and_does_not_reward_lucky_survivors():
         "Curves: hotloop plot 'my sweep'",
         f"Watch:  hotloop play '{Path('my sweep/batch_size=3/seed-2')}'",
     ]
+
+
+def test_the_command_to_watch_the_winner_names_the_users_own_code():
+    [trial] = plan_of("cartpole-dqn", "env=game:make", "network=nets:small", seeds=1).trials
+    ranking = rank([trial], {trial.name: TrialOutcome(0, trial.name, "finished", 1.0, 9, 2.0)})
+    assert describe(ranking, [trial], Path("sweep")).endswith(" --env game:make --network nets:small")
 
 
 def test_the_stored_sweep_still_resumes_to_the_same_result(capsys):

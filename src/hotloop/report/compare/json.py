@@ -5,8 +5,8 @@ from typing import Any
 from hotloop.compare.comparison import Comparison, Row
 from hotloop.compare.side import Place, Side
 from hotloop.compare.work import Work
+from hotloop.encoding import encoded
 from hotloop.report.compare import words
-from hotloop.report.encoding import encoded
 
 FORMAT = 1
 _MOST_ROWS = 50

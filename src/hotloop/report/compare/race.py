@@ -10,9 +10,9 @@ from rich.table import Table
 
 from hotloop import text
 from hotloop.compare.racing import RaceResult, steps_per_second, steps_to_goal
+from hotloop.encoding import encoded
 from hotloop.report import layout
 from hotloop.report.compare.json import FORMAT
-from hotloop.report.encoding import encoded
 from hotloop.report.layout import plain
 from hotloop.report.verify.words import protection, times
 from hotloop.verify.messages import Raced

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hotloop.encoding import encoded
 from hotloop.fix.results import Cause, Fix, FixResult
-from hotloop.report.encoding import encoded
 from hotloop.report.fix import words
 from hotloop.report.verify.json import evidence_fields, timing_fields
 from hotloop.verify.race import Race, final_return

@@ -13,7 +13,8 @@ from hotloop.report.layout import WIDEST, plain
 from hotloop.report.paths import short
 from hotloop.report.progress import StatusLine
 from hotloop.report.verify.terminal import labelled_rows
-from hotloop.report.verify.words import gain, listed, sentence, times
+from hotloop.report.verify.words import gain, sentence, times
+from hotloop.text import listed
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 _MOST_NAMED = 5

@@ -5,7 +5,7 @@ from typing import Any
 
 from hotloop.analysis.functions import FunctionCost
 from hotloop.analysis.profile import Profile
-from hotloop.report.encoding import encoded
+from hotloop.encoding import encoded
 from hotloop.report.profile.notes import notes
 from hotloop.report.profile.summary import Summary
 from hotloop.report.profile.verdict import verdict

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from hotloop.report.encoding import encoded
+from hotloop.encoding import encoded
 from hotloop.report.verify import words
 from hotloop.verify.results import Difference, EditedLine, Evidence
 from hotloop.verify.timing import Timing

@@ -1,6 +1,6 @@
 """The sentences about a check and a timing, for the terminal and for JSON alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from hotloop import text
 from hotloop.recording.events import Guarded
@@ -24,13 +24,6 @@ def sentence(words: str) -> str:
     return words[:1].upper() + words[1:] + ("" if words.endswith((".", "?", "!")) or not words else ".")
 
 
-def listed(names: Sequence[str], most: int | None = None) -> str:
-    """Join names as `a, b and c`, with a count in place of any after the first `most`."""
-    if most and len(names) > most:
-        names = [*names[:most], f"{len(names) - most} more"]
-    return text.listed(names)
-
-
 def gain(timing: Timing, unit: str) -> str:
     if timing.is_rough:
         return f"{times(timing.gain)}, but one long interval of {timing.rounds} decides that, so a whole run may differ"
@@ -42,7 +35,7 @@ def gain(timing: Timing, unit: str) -> str:
 def extent(evidence: Evidence) -> str:
     """Say how much was checked, as in `40 updates and 168 steps`."""
     counts = ((evidence.updates, "update"), (evidence.steps, "step"))
-    return listed([text.plural(count, noun) for count, noun in counts if count])
+    return text.listed([text.plural(count, noun) for count, noun in counts if count])
 
 
 def checked(evidence: Evidence) -> str:
@@ -50,15 +43,15 @@ def checked(evidence: Evidence) -> str:
     branches = text.plural(len(evidence.opened), "late branch") + " opened"
     led_through = [text.plural(evidence.forced_endings, "forced ending")] if evidence.forced_endings else []
     led_through += [branches] if evidence.opened else []
-    with_what = f", with {listed(led_through)}" if led_through else ""
-    return f"The same {listed(evidence.compared)} on {extent(evidence)}{with_what}."
+    with_what = f", with {text.listed(led_through)}" if led_through else ""
+    return f"The same {text.listed(evidence.compared)} on {extent(evidence)}{with_what}."
 
 
 def circumstances(difference: Difference) -> str:
     """Say which late branches had been opened, since a real run would come to the difference later."""
     if not difference.after_opening:
         return ""
-    comparisons = listed([f"`{comparison}`" for comparison in difference.after_opening], _MOST_NAMED)
+    comparisons = text.listed([f"`{comparison}`" for comparison in difference.after_opening], _MOST_NAMED)
     return f"The check had flipped {comparisons} in both versions by then, so a real run may differ only later."
 
 

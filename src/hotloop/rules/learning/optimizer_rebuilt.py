@@ -35,12 +35,12 @@ _FEWEST_TIMES = 3
 @rule("optimizer-rebuilt", "fault", "Make the optimizer once, next to the network.")
 def find(profile: Profile) -> Iterator[Diagnosis]:
     rebuilt = [event for event in profile.log.all(events.OptimizerBuilt) if event.same_weights]
-    counts = Counter(line for event in rebuilt if (line := profile.blame(profile.log.stack(event.node))))
-    for line, count in counts.most_common(1):
+    counts = Counter((line, event.name) for event in rebuilt if (line := profile.blame(profile.log.stack(event.node))))
+    for (line, name), count in counts.most_common(1):
         if count >= _FEWEST_TIMES:
             yield Diagnosis(
                 line,
-                f"a new {rebuilt[0].name} was made for the same weights at least {count} times",
+                f"a new {name} was made for the same weights at least {count} times",
                 wasted(profile.slices_in([line])),
-                node=evidence.call_named(line, rebuilt[0].name),
+                node=evidence.call_named(line, name),
             )

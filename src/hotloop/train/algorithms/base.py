@@ -119,7 +119,7 @@ class TrainingSetup:
         The system commits memory only as a buffer fills, so without this check the run would be killed hours in.
         """
         setting = "n_steps times n_envs" if is_rollout else "buffer_size"
-        available = min(psutil.virtual_memory().available, machine.memory_bytes() - psutil.Process().memory_info().rss)
+        available = machine.free_bytes(held=psutil.Process().memory_info().rss)
         if model_bytes > available:
             raise UsageError(
                 f"The network and its batch need {model_bytes / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB is free. "

@@ -19,7 +19,7 @@ from hotloop.train.data.plain_collector import PlainCollector
 from hotloop.train.data.transitions import TransitionBuffer
 from hotloop.train.files.checkpoint import CheckpointReader
 from hotloop.train.nn.network import NetworkSpec
-from hotloop.train.nn.torch.model import open_device, send
+from hotloop.train.nn.torch.model import open_device, random_state, restore_random_state, send
 from hotloop.train.nn.torch.modules import as_arrays, build_module, read_weights, write_weights
 from hotloop.train.nn.torch.optimizers import ClippedOptimizer
 from hotloop.train.nn.torch.warm_up import warm_up
@@ -130,12 +130,16 @@ class TorchAlgorithm(Algorithm):
         return metrics
 
     def state(self) -> Arrays:
+        return self._own_state() | random_state(self.device)
+
+    def _own_state(self) -> Arrays:
         generator = self.generator.bit_generator.state
         words = [*generator["state"]["state"], generator["has_uint32"], generator["uinteger"]]
         return prefixed("tensors", as_arrays(self._tensors)) | {"generator": np.array(words, np.uint64)}
 
     def restore(self, saved: CheckpointReader) -> None:
-        state = saved.fill(TorchAlgorithm.state(self))
+        restore_random_state(self.device, saved)
+        state = saved.fill(self._own_state())
         for name, tensor in self._tensors.items():
             tensor.copy_(torch.from_numpy(state[f"tensors.{name}"]))
         *words, has_spare, spare = state["generator"].tolist()

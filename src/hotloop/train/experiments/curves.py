@@ -13,7 +13,8 @@ import numpy as np
 
 from hotloop.errors import UsageError
 from hotloop.kernels.arrays import Doubles, Flags
-from hotloop.train.experiments.intervals import t_factor
+from hotloop.students_t import t_factor
+from hotloop.train.experiments.intervals import CONFIDENCE
 from hotloop.train.files.logs import Row, read_rows
 from hotloop.train.files.run_folder import PROGRESS_FILE, SETTINGS_FILE
 from hotloop.train.settings.toml_files import read_saved_settings, saved_values, show_value
@@ -107,7 +108,7 @@ def mean_curve(runs: Sequence[LoggedRun], axis: str, metric: str, *, as_interval
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # one run has no spread, and gets no band
         error = np.nanstd(values, 0, ddof=1) / np.sqrt(counts)
-    margin = error * [t_factor(max(1, count - 1)) for count in counts.tolist()]
+    margin = error * [t_factor(count - 1, CONFIDENCE) for count in counts.tolist()]
     return MeanCurve(x, mean, mean - margin, mean + margin, counts == len(curves))
 
 

@@ -4,8 +4,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
-
+from hotloop.encoding import encoded
 from hotloop.train.experiments.intervals import Interval, mean_interval
 from hotloop.train.experiments.player import Player
 from hotloop.train.run.evaluation import PlayedEpisode, count_cut, play_episodes, success_rate
@@ -33,7 +32,7 @@ class PolicyScore:
     lengths: list[int]
 
     def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode({"format": FORMAT, **vars(self)})) + b"\n"
+        return encoded({"format": FORMAT, **vars(self)})
 
 
 def measure(

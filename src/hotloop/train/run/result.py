@@ -3,8 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Literal
 
-import msgspec
-
+from hotloop.encoding import encoded
 from hotloop.train.policy.acting import Policy
 
 FORMAT = 1
@@ -46,4 +45,4 @@ class TrainingResult:
 
     def to_json(self) -> bytes:
         figures = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "policy"}
-        return msgspec.json.format(msgspec.json.encode({"format": FORMAT, **figures})) + b"\n"
+        return encoded({"format": FORMAT, **figures})

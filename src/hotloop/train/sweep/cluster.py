@@ -16,6 +16,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from hotloop.atomic import replacing
+from hotloop.encoding import encoded
 from hotloop.errors import HotloopError, UsageError
 from hotloop.train.files.run_folder import CHECKPOINT_FILE, PREVIOUS_CHECKPOINT_FILE, RESULT_FILE
 from hotloop.train.sweep.local import POLL_SECONDS, SweepControl, TrialLaunch
@@ -141,7 +142,7 @@ class _RemoteTrial:
     def _relocated(self, result: bytes) -> bytes:
         with suppress(msgspec.DecodeError):
             figures = msgspec.json.decode(result) | {"out": str(self._folder)}
-            return msgspec.json.format(msgspec.json.encode(figures)) + b"\n"
+            return encoded(figures)
         return result
 
     def _call(self, method: str, *arguments: Any) -> Any:

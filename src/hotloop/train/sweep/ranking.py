@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from hotloop.encoding import encoded
 from hotloop.train.experiments.intervals import Interval, mean_interval
 from hotloop.train.files.run_folder import RESULT_FILE
 from hotloop.train.sweep.plan import SweepTrial
@@ -58,7 +59,7 @@ class SweepRanking(msgspec.Struct):
     ranking: list[RankedCombination]
 
     def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+        return encoded(self)
 
 
 def outcome_of(trial: SweepTrial, sweep: Path, error: str | None = None) -> TrialOutcome:

@@ -9,14 +9,16 @@ from rich.cells import cell_len
 from hotloop.text import duration, plural, printable
 from hotloop.train.experiments.intervals import CONFIDENCE, format_interval
 from hotloop.train.run.display import format_return
+from hotloop.train.settings.common import CommonSettings
 from hotloop.train.settings.toml_files import show_value
 from hotloop.train.sweep.local import OUTPUT_FILE
+from hotloop.train.sweep.plan import SweepTrial
 from hotloop.train.sweep.ranking import RankedCombination, SweepRanking, TrialOutcome
 
 _MOST_FAILURES_SHOWN = 5
 
 
-def describe(ranking: SweepRanking, folder: Path) -> str:
+def describe(ranking: SweepRanking, trials: list[SweepTrial], folder: Path) -> str:
     """Return the table, what failed, and the commands to run next."""
     entries = ranking.ranking
     outcomes = [outcome for entry in entries for outcome in entry.trials]
@@ -30,9 +32,16 @@ def describe(ranking: SweepRanking, folder: Path) -> str:
         best = max(leader.finished, key=lambda outcome: outcome.eval_return or 0)
         lines = ["", *_table(entries), "", *_overlap_warnings(entries), *lines]
         lines.append(f"Curves: hotloop plot {shlex.quote(str(folder))}")
-        own_env = ["--env", leader.env] if ":" in leader.env else []
-        lines.append(f"Watch:  hotloop play {shlex.join([str(folder / best.folder), *own_env])}")
+        settings = next(trial.settings for trial in trials if trial.name == best.folder)
+        lines.append(f"Watch:  hotloop play {shlex.join([str(folder / best.folder), *_own_code(settings)])}")
     return "\n".join(map(printable, lines))
+
+
+def _own_code(settings: CommonSettings) -> list[str]:
+    """Return the options that name the user's environment and network, since a policy file never chooses code."""
+    env = ["--env", settings.env] if ":" in settings.env else []
+    network = ["--network", settings.network] if settings.network else []
+    return [*env, *network]
 
 
 def _table(entries: list[RankedCombination]) -> list[str]:

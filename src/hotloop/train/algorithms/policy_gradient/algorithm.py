@@ -86,6 +86,7 @@ class PolicyGradient(Algorithm):
         self._rollout = Rollout(replay, setup.network.outputs, settings.gamma, settings.gae_lambda, value_lambda)
         self._orders = np.tile(np.arange(settings.rollout_size), (max(1, shuffles), 1))
         self._shuffled_orders = self._orders[:shuffles]
+        self._rate_share = 1.0  # of the full learning rate, in the latest round
         self._stream = new_stream(setup.seeds.sampling)
         shuffle(self._orders[:0], self._stream)  # compile now, before any clock starts
 
@@ -104,7 +105,7 @@ class PolicyGradient(Algorithm):
     def _fit_networks(self, use_helpers: bool) -> None:
         self._rollout.prepare(self._policy.predict, self._value.predict)
         shuffle(self._shuffled_orders, self._stream)
-        share = self._settings.learning_rate_share(self._progress.steps)
+        share = self._rate_share = self._settings.learning_rate_share(self._progress.steps)
         policy_rate, value_rate = self._settings.learning_rate * share, self._value_rate * share
 
         helper = self._helper if use_helpers else None
@@ -127,7 +128,7 @@ class PolicyGradient(Algorithm):
         settings, (policy_totals, value_totals) = self._settings, self._totals
         policy_means = policy_totals / self._policy_updates
         metrics = {
-            "train/learning_rate": settings.learning_rate * max(0, settings.learning_rate_share(self._progress.steps)),
+            "train/learning_rate": settings.learning_rate * self._rate_share,
             "train/policy_gradient_loss": policy_means[LOSS],
             "train/value_loss": value_totals[LOSS] / self._value_updates,
             "train/entropy_loss": -policy_means[ENTROPY],

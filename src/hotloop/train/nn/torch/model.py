@@ -57,6 +57,18 @@ def own_globals(device_name: str, threads: int, seed: int) -> Iterator[None]:
             torch.set_num_threads(callers_threads)
 
 
+def random_state(device: torch.device) -> Arrays:
+    """Return the state of PyTorch's own generator, from which dropout or a noisy layer draws."""
+    return {f"{device.type}_random": _generator(device).get_state().numpy()}
+
+
+def restore_random_state(device: torch.device, saved: CheckpointReader) -> None:
+    """Take up what `random_state` gave. A checkpoint from another kind of device has nothing for this one."""
+    for name, array in random_state(device).items():
+        if name in saved:
+            _generator(device).set_state(torch.from_numpy(saved.fill({name: array})[name]))
+
+
 class TorchModel:
     """An `nn.Module` and its optimizer. Its saved state has the same names as a fused model's."""
 
@@ -126,24 +138,24 @@ class TorchModel:
         return [*self.module.state_dict().values(), *optimizer.moments().values(), *optimizer.step_counts().values()]
 
     def state(self) -> Arrays:
+        return self._learned_state() | random_state(self.device)
+
+    def _learned_state(self) -> Arrays:
         steps_taken = max(map(int, self._optimizer.step_counts().values()))
         return {
             **prefixed("weights", self.weights()),
             **as_arrays(self._optimizer.moments()),
             "steps_taken": np.array([steps_taken]),
-            f"{self.device.type}_random": _generator(self.device).get_state().numpy(),
         }
 
     def restore(self, saved: CheckpointReader) -> None:
-        state = self.state()
-        random_name = f"{self.device.type}_random"
-        saved.fill({name: array for name, array in state.items() if name != random_name or name in saved})
+        state = saved.fill(self._learned_state())
         self.set_weights({name: state[f"weights.{name}"] for name in self.module.state_dict()})
         for name, tensor in self._optimizer.moments().items():
             tensor.copy_(torch.from_numpy(state[name]))
         for count in self._optimizer.step_counts().values():
             count.fill_(int(state["steps_taken"][0]))
-        _generator(self.device).set_state(torch.from_numpy(state[random_name]))
+        restore_random_state(self.device, saved)
 
 
 def suits_channels_last(network: NetworkSpec) -> bool:

@@ -1,10 +1,8 @@
-"""How every report is written as JSON."""
-
-from typing import Any
+"""How every report and result is written as JSON."""
 
 import msgspec
 
 
-def encoded(document: dict[str, Any]) -> bytes:
+def encoded(document: object) -> bytes:
     """Return the document with indentation and a last newline."""
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
