@@ -54,7 +54,7 @@ def needed_before(block: list[ast.stmt], later: set[str]) -> set[str]:
         if isinstance(node, ast.If):
             needed = needed_before(node.body, needed) | needed_before(node.orelse, needed) | reads(node.test)
         elif isinstance(node, ast.For):
-            needed |= (needed_before(node.body, set()) - writes(node.target)) | reads(node.iter)
+            needed |= (needed_before(node.body, set()) - writes(node.target)) | reads(node.iter, *node.orelse)
         elif isinstance(node, ast.With):
             needed = needed_before(node.body, needed) | reads(*node.items)
         elif isinstance(node, ast.Assign):

@@ -166,3 +166,8 @@ def test_a_librarys_method_of_the_same_name_is_not_taken_for_the_replays():
     text = text.replace("append(replay.batch(16))", "append(list(map(np.stack, zip(*replay.batch(16)))))")
     text += "\ndef unused(loader):\n    return [loader.batch()]\n"
     assert Script("replay-of-tuples", text, node="self.rows").fixed().safety == "safe"
+
+
+def test_a_list_that_is_used_as_an_index_does_not_become_a_tuple():
+    lines = [SAMPLE, "return np.array([row.state for row in batch]), np.arange(3.0)[[row.action for row in batch]]"]
+    assert script_of(lines).refusal().endswith("this may need a list, where it would get a tuple")

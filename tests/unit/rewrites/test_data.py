@@ -102,6 +102,11 @@ def test_a_deque_that_is_used_as_one_is_declined():
     assert Script("replay-cost-grows", text, node=SAMPLE).refusal().startswith("self.items.appendleft")
 
 
+def test_a_deque_with_no_limit_is_declined():
+    text = BUFFER.format(make="deque(maxlen=None)", add="self.items.append(item)", mark="  # here")
+    assert Script("replay-cost-grows", text, node=SAMPLE).refusal().endswith("not an empty deque with a `maxlen`")
+
+
 BATCHES = """
     import numpy as np
     import torch

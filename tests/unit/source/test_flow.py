@@ -1,11 +1,12 @@
 """Data flow, held to what Python really does."""
 
+import ast
 import sys
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hotloop.source import flow
+from hotloop.source import flow, liveness
 from hotloop.source.program import Program
 
 NAMES = st.sampled_from("abc")
@@ -45,3 +46,8 @@ def test_every_write_that_is_really_read_is_among_the_definitions(block, random)
 def test_an_overwritten_value_is_not_a_definition():
     program = Program({"script": "a = 1\nfor _ in x:\n    a = 2\n    b = a\n    a = 3"})
     assert [found.line for found in flow.definitions(program.at("script", 4), "a")] == [3]
+
+
+def test_what_a_loops_else_reads_is_needed_before_it():
+    block = ast.parse("for item in items:\n    total = item\nelse:\n    total = fallback").body
+    assert liveness.needed_before(block, set()) == {"items", "fallback"}

@@ -39,6 +39,7 @@ HOOKED = """
 LATE_CHANGES = {
     "a fresh copy is in training mode": (MODAL, "target = copy.deepcopy(online)", "target = copy.deepcopy(online)"),
     "training mode is switched back on": (MODAL, "target.train()", "target.train()"),
+    "two networks are switched on one line": (MODAL, *["online.train(), target.train()"] * 2),
     "a holder is switched": (MODAL, "nn.ModuleList([target]).train()", "nn.ModuleList([target]).train()"),
     "noise starts late": (NOISY, "pass", "x = x + torch.randn_like(x)"),
     "a hook is added late": (HOOKED, "target.register_forward_hook(report)", "target.register_forward_hook(report)"),
@@ -133,6 +134,36 @@ def test_a_tensor_that_is_always_detached_is_swept(tmp_path, body):
     case = Case(tmp_path, script(body.format(cut="values = values.detach()")), per_element_tensor_ops)
     [proposal] = case.proposals
     case.assert_equal(proposal)
+
+
+def test_a_tensor_from_an_enable_grad_block_stays_a_tensor(tmp_path):
+    cut = """values = values.detach()
+    if len(results) > 1:
+        with torch.no_grad():
+            with torch.enable_grad():
+                values = net(torch.stack([row[0] for row in batch]))[:, 0]"""
+    case = Case(tmp_path, script(ADVANTAGES.format(cut=cut)), per_element_tensor_ops)
+    assert not case.proposals
+    assert case.declined_line.startswith("values = net(")
+
+
+SCALED = """
+    rewards = torch.tensor([float(row[2]) for row in batch])
+    scales = torch.ones(len(batch)) if len(results) < 2 else torch.zeros(len(batch))
+    advantages, ahead = torch.zeros(len(batch)), 0
+    for t in reversed(range(len(batch))):  # loop
+        ahead = rewards[t] + GAMMA * ahead
+        {division}
+        advantages[t] = ahead
+    return advantages.nan_to_num(0.0, 0.0, 0.0).sum()
+"""
+
+
+@pytest.mark.parametrize("division", ["ahead = ahead / scales[t]", "ahead /= scales[t]"])
+def test_a_sweep_that_may_divide_by_zero_is_declined(tmp_path, division):
+    case = Case(tmp_path, script(SCALED.format(division=division)), per_element_tensor_ops)
+    assert not case.proposals
+    assert case.declined_line == division
 
 
 ENCODERS = {

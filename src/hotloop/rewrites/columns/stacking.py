@@ -72,11 +72,10 @@ def _is_replaced_loop(column: Column, use: Use) -> bool:
 
 
 def _suits_a_tuple(use: Use) -> bool:
-    return not use.attribute and not isinstance(use.parent, ast.BinOp | ast.AugAssign) and not _is_target(use)
-
-
-def _is_target(use: Use) -> bool:
-    return isinstance(use.parent, ast.Subscript) and not isinstance(use.parent.ctx, ast.Load)
+    parent = use.parent
+    if isinstance(parent, ast.Subscript):  # as an index, a list picks rows, and a tuple has an entry for each axis
+        return parent.value is use.node and isinstance(parent.ctx, ast.Load)
+    return not use.attribute and not isinstance(parent, ast.BinOp | ast.AugAssign)
 
 
 def _stacking_at(program: Program, use: Use, field: Value) -> Stacking | None:

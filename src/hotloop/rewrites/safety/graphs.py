@@ -56,9 +56,14 @@ def starts_backward(use: Use) -> bool:
 
 
 def is_graph_off(statement: Statement) -> bool:
-    """Return whether the statement stands under `no_grad` or `inference_mode`."""
-    blocks = [outer for outer in statement.ancestors if isinstance(outer.node, ast.With)]
-    return bool(statement.scope.decorators & _GRAPH_OFF) or any(outer.called_names & _GRAPH_OFF for outer in blocks)
+    """Return whether the statement stands under `no_grad` or `inference_mode`, with no `enable_grad` further in."""
+    managers = [outer.called_names for outer in statement.ancestors if isinstance(outer.node, ast.With)]
+    for called in (*managers, statement.scope.decorators):
+        if "enable_grad" in called:
+            return False
+        if called & _GRAPH_OFF:
+            return True
+    return False
 
 
 def runs_network(program: Program, statement: Statement, call: ast.Call) -> bool:

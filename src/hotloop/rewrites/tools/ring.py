@@ -44,7 +44,8 @@ def deque_capacity(node: ast.expr) -> ast.expr | None:
     if not isinstance(node, ast.Call) or not syntax.is_call(node, "deque"):
         return None
     is_empty = all(ast.unparse(items) in ("[]", "()") for items in node.args[:1])
-    return syntax.argument(node, 1, "maxlen") if is_empty else None
+    capacity = syntax.argument(node, 1, "maxlen")
+    return capacity if is_empty and capacity and ast.unparse(capacity) != "None" else None
 
 
 def for_list(profile: Profile, statement: Statement, pop: ast.Call) -> Proposal:

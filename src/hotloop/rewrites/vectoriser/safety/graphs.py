@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from hotloop.analysis.profile import Profile
 from hotloop.rewrites import lookup
+from hotloop.rewrites.safety.graphs import is_graph_off
 from hotloop.source import names, origins, syntax
 from hotloop.source.program import Place, Statement
 
 _CUTS_THE_GRAPH = {"detach", "data", "item", "numpy", "tolist", "argmax", "sample", "shape", "size", "len", "float"}
 _NEW_TENSORS = {"tensor", "zeros", "ones", "zeros_like", "ones_like", "empty_like", "from_numpy", "FloatTensor"}
-_NO_GRADIENTS = {"no_grad", "inference_mode"}
 
 
 def require_no_graph(profile: Profile, place: Place) -> None:
@@ -34,9 +34,8 @@ def _source_of_a_graph(profile: Profile, start: Place) -> Statement | None:
 
 def _is_cut(place: Place) -> bool:
     statement, node = place
-    around = {name for outer in statement.ancestors for name in outer.called_names}
     is_computed_here = not isinstance(node, ast.Name | ast.Attribute)
-    if is_computed_here and _NO_GRADIENTS & (around | statement.scope.decorators):
+    if is_computed_here and is_graph_off(statement):
         return True
     if isinstance(node, ast.Call):
         is_cast = syntax.is_call(node, "float") and syntax.receiver(node) is not None

@@ -120,5 +120,6 @@ def _switches_to_training(network: TracedNetwork, statement: Statement) -> bool:
     for call in statement.calls:
         receiver = syntax.receiver(call)
         if receiver and syntax.is_call(call, "train") and not origins.callees(network.profile.program, statement, call):
-            return network.may_be_part_of(Place(statement, receiver))
+            if network.may_be_part_of(Place(statement, receiver)):
+                return True
     return False

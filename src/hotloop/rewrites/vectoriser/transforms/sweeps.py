@@ -66,17 +66,20 @@ def _require_plain_arithmetic(loop: RowLoop) -> None:
     for statement in loop.statement.body:
         if not isinstance(statement.node, _PLAIN_STATEMENTS) or statement.called_names - _PLAIN_CALLS:
             raise lookup.declined(statement, "this needs the tensor library, and each pass depends on the one before")
-        for part in statement.parts:
-            if (
-                isinstance(part, ast.BinOp)
-                and isinstance(part.op, ast.Div)
-                and not isinstance(part.right, ast.Constant)
-            ):
+        for part in (statement.node, *statement.parts):
+            if _divides_by_a_variable(part):
                 raise lookup.declined(statement, "plain numbers would raise an error here where tensors give infinity")
             if isinstance(part, ast.UnaryOp | ast.BinOp) and isinstance(part.op, ast.Invert | ast.MatMult):
                 raise lookup.declined(statement, "this operator means something else for plain numbers")
         if any(not path.isidentifier() for path in statement.assigns):
             raise lookup.declined(statement, "this keeps a tensor for later")
+
+
+def _divides_by_a_variable(node: ast.AST) -> bool:
+    match node:
+        case ast.BinOp(op=ast.Div(), right=divisor) | ast.AugAssign(op=ast.Div(), value=divisor):
+            return not isinstance(divisor, ast.Constant)
+    return False
 
 
 def _tensors_read(loop: RowLoop) -> dict[str, Value]:
