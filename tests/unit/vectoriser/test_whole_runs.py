@@ -136,10 +136,11 @@ def test_a_tensor_that_is_always_detached_is_swept(tmp_path, body):
     case.assert_equal(proposal)
 
 
-def test_a_tensor_from_an_enable_grad_block_stays_a_tensor(tmp_path):
-    cut = """values = values.detach()
+@pytest.mark.parametrize("outer", ["enable_grad", "no_grad"])
+def test_a_tensor_that_a_network_makes_late_stays_a_tensor(tmp_path, outer):
+    cut = f"""values = values.detach()
     if len(results) > 1:
-        with torch.no_grad():
+        with torch.{outer}():
             with torch.enable_grad():
                 values = net(torch.stack([row[0] for row in batch]))[:, 0]"""
     case = Case(tmp_path, script(ADVANTAGES.format(cut=cut)), per_element_tensor_ops)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hotloop.analysis.profile import Profile
 from hotloop.rewrites import lookup
-from hotloop.rewrites.safety.graphs import is_graph_off
+from hotloop.rewrites.safety.graphs import is_graph_off, runs_network
 from hotloop.source import names, origins, syntax
 from hotloop.source.program import Place, Statement
 
@@ -51,6 +51,8 @@ def _calls_a_network(profile: Profile, place: Place) -> bool:
     seen = profile.value(statement, node.func)
     if seen and seen.layers:
         return True
+    if not profile.runs(statement) and runs_network(profile.program, statement, node):
+        return True  # the run shows nothing of this line, so any object that it calls may be a network
     makers = origins.origins_of(profile.program, Place(statement, node.func))
     is_layer = any(
         isinstance(made, ast.Call) and maker.full_name(made).startswith("torch.nn.") for maker, made in makers
