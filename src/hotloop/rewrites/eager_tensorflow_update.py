@@ -57,9 +57,8 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
 
 def _doubts_about_freezing(profile: Profile, tape: Statement) -> Iterator[Doubt]:
     for statement in profile.program.statements:
-        if "trainable" in map(syntax.last_name, statement.assigns) and stages.may_follow(
-            profile.program, statement, tape
-        ):
+        sets_trainable = "trainable" in map(syntax.last_name, statement.assigns)
+        if sets_trainable and stages.may_follow(profile.program, statement, tape):
             yield Doubt(statement, "changes which weights are trained, which the compiled update would not notice")
 
 
@@ -97,9 +96,8 @@ def _obstacle(profile: Profile, run: list[Statement]) -> Declined | None:
     for statement in origins.reached_from(profile.program, inside):
         own = inside if statement in inside else statement.scope.statements
         local = {path for other in own for path in other.assigns if path.isidentifier()}
-        if python := (statement.called_names & _PYTHON_CALLS) | set(
-            filter(_PYTHON_MODULES.search, statement.full_names)
-        ):
+        from_modules = set(filter(_PYTHON_MODULES.search, statement.full_names))
+        if python := (statement.called_names & _PYTHON_CALLS) | from_modules:
             return lookup.declined(statement, f"`{min(python)}` would run only once, while the function is traced")
         if (statement.assigns | statement.mutates) - local or isinstance(statement.node, ast.Global | ast.Nonlocal):
             return lookup.declined(statement, "this changes Python state, which only the tracing would do")

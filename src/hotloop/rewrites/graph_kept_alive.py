@@ -54,7 +54,7 @@ def _doubts_about_plain_values(program: Program, detached: list[Place]) -> Itera
 def _kept(statement: Statement) -> list[ast.expr]:
     node, call = statement.node, lookup.bare_call(statement)
     if call:
-        return [*call.args, *(keyword.value for keyword in call.keywords)]
+        return syntax.argument_values(call)
     if not isinstance(node, ast.Assign | ast.AugAssign):
         return []
     terms = [term for term in syntax.operands(node.value, ast.Add) if isinstance(term, ast.expr)]
@@ -72,7 +72,7 @@ def _with_graph(profile: Profile, statement: Statement, node: ast.expr) -> list[
         if returns := _returned_after_learning(profile, statement, node):
             return returns
         if isinstance(node.func, ast.Name) and node.func.id[:1].isupper():  # a record, such as a named tuple
-            parts = [*node.args, *(keyword.value for keyword in node.keywords)]
+            parts = syntax.argument_values(node)
             return [place for part in parts for place in _with_graph(profile, statement, part)]
     reads_graph = any(no_grad.has_graph(profile.values(statement).get(path)) for path in syntax.paths_in(node))
     runs_network = any(call in ast.walk(node) for call in no_grad.network_calls(profile, statement))

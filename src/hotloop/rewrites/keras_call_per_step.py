@@ -34,7 +34,6 @@ Site = tuple[Statement, ast.Call]
 
 _DEFAULT_BATCH = 32
 _SAMPLERS = ("sample", "choice", "choices", "randint", "integers")
-_CONDITIONAL = (*syntax.COMPREHENSIONS, ast.Lambda, ast.IfExp, ast.BoolOp)
 _PARAMETERS = {
     "predict": ("x", "batch_size", "verbose"),
     "fit": ("x", "y", "batch_size", "epochs", "verbose"),
@@ -184,8 +183,7 @@ def _rewrite_fit(profile: Profile, draft: Draft, site: Site, given: dict[str, as
 
     model = syntax.receiver(call)
     assert model is not None
-    is_conditional = any(isinstance(outer, _CONDITIONAL) for outer in statement.parents_of(call))
-    can_reset = syntax.path_of(model) and draft.has_own_lines([statement]) and not is_conditional
+    can_reset = syntax.path_of(model) and draft.has_own_lines([statement]) and not statement.may_skip(call)
     if one_epoch and _is_one_batch(profile, site, given) and (can_reset or not reads_loss):
         if reads_loss:  # before Keras 3.15, `train_on_batch` gives the mean loss since the last reset
             draft.before(statement, [f"{draft.text(statement, model)}.reset_metrics()"])
@@ -264,7 +262,8 @@ def _is_one_row(node: ast.expr) -> bool:
     if syntax.is_call(node, "expand_dims"):
         return (axis := syntax.argument(node, 1, "axis")) is not None and ast.unparse(axis) == "0"
     is_function = len(node.args) == 2 and isinstance(node.args[1], ast.Tuple | ast.List)
-    return syntax.is_call(node, "reshape") and first_of(node.args[is_function]) == "1"
+    shape = node.args[1] if is_function else node.args[0]
+    return syntax.is_call(node, "reshape") and first_of(shape) == "1"
 
 
 def _define_fit(draft: Draft, at: Statement, options: Sequence[str], shuffles: bool) -> str:

@@ -103,7 +103,7 @@ def assigned_value(statement: Statement, path: str) -> ast.expr | None:
     node = statement.node
     if not isinstance(node, ast.Assign | ast.AnnAssign):
         return None
-    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+    for target in syntax.targets_of(node):
         pairs = [(target, node.value)]
         if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
             pairs = list(zip(target.elts, node.value.elts, strict=False))
@@ -137,7 +137,6 @@ def read_outside(program: Program, statements: list[Statement]) -> list[str]:
         {
             ast.unparse(write.node)
             for write in filter(names.is_written, writes)
-            for read in filter(names.is_read, names.same_variable(program, write))
-            if read.statement not in inside and names.can_reach(write, read)
+            if any(read.statement not in inside for read in names.reads_of(program, write))
         }
     )

@@ -122,8 +122,8 @@ def _doubts_about_copying(program: Program, rows: list[Use], array_fields: set[i
     row_nodes = {row.node for row in rows}
     for effect in effects.effects_of(program, program.statements):
         changed = Place(effect.statement, effect.node)
-        is_updated = isinstance(effect.statement.node, ast.AugAssign) and effect.statement.node.target is effect.node
-        if effect.kind != "state" or (names.is_written(changed) and not is_updated):
+        is_rebound = names.is_written(changed) and not names.is_read(changed)  # `state += 1` changes it in place
+        if effect.kind != "state" or is_rebound:
             continue
         made = _earlier_values(program, changed)
         trail = uses.follow(program, [Use(*origin) for origin in made])

@@ -1,12 +1,9 @@
 """A rewrite gives back proposals, each of which is a set of edits to the user's text."""
 
 import ast
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from hotloop.analysis.profile import Profile
-from hotloop.rules.rule import Finding
 from hotloop.source.program import Statement
 
 Safety = Literal["safe", "unsafe"]
@@ -64,7 +61,3 @@ class Declined(Exception):
     def __init__(self, file: str, line: int, why: str) -> None:
         super().__init__(why)
         self.file, self.line, self.why = file, line, why
-
-
-# A file in this package that is named after a rule holds its `propose`: alternatives, the most promising first.
-Rewrite = Callable[[Profile, Finding], Iterable[Proposal]]

@@ -16,11 +16,11 @@ from collections.abc import Iterable, Iterator
 
 from hotloop.analysis.profile import Profile
 from hotloop.rewrites import lookup
-from hotloop.rewrites.rewrite import Doubt, Proposal
+from hotloop.rewrites.rewrite import Doubt, Position, Proposal
 from hotloop.rewrites.safety import escapes
 from hotloop.rewrites.tools import header
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.tools.source_text import end_of, start_of
+from hotloop.rewrites.tools.source_text import ATOMS, end_of, start_of
 from hotloop.rules.rule import Finding
 from hotloop.source import names, origins, syntax, uses
 from hotloop.source.program import Place
@@ -149,8 +149,7 @@ class _PlainState:
         elif name == "abs":
             before, after = "abs(", ")"
         elif name in ("item", *_SAME_VALUE_METHODS) and not options:
-            needs_brackets = not isinstance(use.node, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
-            before, after = ("(", ")") if needs_brackets else ("", "")
+            before, after = ("", "") if isinstance(use.node, ATOMS) else ("(", ")")
         else:
             return None
         self.draft.edit(use.statement, start_of(call), start_of(use.node), before)
@@ -169,7 +168,7 @@ class _PlainState:
             self.edited += [use.at(item) for item in items.elts]
         return []
 
-    def _edit(self, use: Use, end: tuple[int, int], text: str) -> None:
+    def _edit(self, use: Use, end: Position, text: str) -> None:
         self.draft.edit(use.statement, end_of(use.node), end, text)
         self.edited.append(use)
 

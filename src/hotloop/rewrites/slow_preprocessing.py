@@ -62,10 +62,8 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
 
 
 def _is_skimage(statement: Statement, node: ast.AST) -> bool:
-    is_known = isinstance(node, ast.Call) and node.args and statement.full_name(node).startswith("skimage.")
-    return (
-        bool(is_known) and isinstance(node, ast.Call) and statement.full_name(node).endswith((".resize", ".rgb2gray"))
-    )
+    name = statement.full_name(node) if isinstance(node, ast.Call) and node.args else ""
+    return name.startswith("skimage.") and name.endswith((".resize", ".rgb2gray"))
 
 
 def _replace(profile: Profile, draft: Draft, statement: Statement, call: ast.Call, library: str) -> None:
@@ -130,8 +128,9 @@ def _translate(profile: Profile, draft: Draft, statement: Statement, node: ast.e
 
 
 def _frame(profile: Profile, draft: Draft, statement: Statement, node: ast.expr, library: str) -> _ImageCode:
-    value = lookup.value_of(profile, statement, node)
-    if not any(isinstance(part, ast.Call) for part in ast.walk(node)):  # a crop has its frame's dtype
+    if any(isinstance(part, ast.Call) for part in ast.walk(node)):
+        value = lookup.value_of(profile, statement, node)
+    else:  # a crop has its frame's dtype
         value = profile.values(statement).get(syntax.base_path(node) or "")
     if not value or value.type != "array":
         raise lookup.declined(statement, "the frame's dtype is not known here, and it decides the scale of the result")

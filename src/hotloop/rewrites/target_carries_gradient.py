@@ -58,7 +58,6 @@ def _reads_with_graph(program: Program, statement: Statement) -> list[Place]:
     return [
         read
         for write in filter(names.is_written, writes)
-        for read in filter(names.is_read, names.same_variable(program, write))
-        if names.can_reach(write, read)
+        for read in names.reads_of(program, write)
         if any(map(graphs.starts_backward, graphs.follow_graph(program, [Use(*read)]).uses))
     ]

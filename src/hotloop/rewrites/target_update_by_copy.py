@@ -236,7 +236,7 @@ def _has_buffers(profile: Profile) -> bool:
 
 def _loop_names(draft: Draft, at: Statement) -> tuple[str, str]:
     pairs = [("target_param", "param"), ("old", "new"), ("target_tensor", "source_tensor")]
-    free = (pair for pair in pairs if not any(draft.is_taken(at, name) for name in pair))
+    free = filter(draft.taken_names(at).isdisjoint, pairs)
     return next(free, None) or (draft.fresh(at, "old"), draft.fresh(at, "new"))
 
 

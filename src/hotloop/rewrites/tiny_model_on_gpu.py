@@ -129,9 +129,8 @@ def _is_only_a_question(statement: Statement, node: ast.AST) -> bool:
         is_looked_up = isinstance(parent, ast.Call) and syntax.is_call(parent, "get") and parent.args[:1] == [node]
         return is_looked_up or isinstance(parent, ast.Subscript) or node in getattr(parent, "keys", ())
     if isinstance(node, ast.Call):
-        asks_cuda = statement.full_name(node).startswith("torch.cuda.") and not syntax.called_name(node).endswith(
-            "Tensor"
-        )
+        name = statement.full_name(node)
+        asks_cuda = name.startswith("torch.cuda.") and not name.endswith("Tensor")
         return asks_cuda or syntax.is_call(node, "print", "startswith")
     return isinstance(node, ast.Compare)
 

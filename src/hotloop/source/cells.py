@@ -58,8 +58,8 @@ def join(file: str, cells: Mapping[int, Sequence[str]]) -> list[str]:
 
 
 def unmarked(lines: Sequence[str]) -> list[str]:
-    """Change any comment of the user's that would pass for a marker."""
-    return [line + " " * bool(_MARKER.fullmatch(line)) for line in lines]
+    """Add a space to any comment of the user's that would pass for a marker."""
+    return [f"{line} " if _MARKER.fullmatch(line) else line for line in lines]
 
 
 def split(lines: Sequence[str]) -> dict[int, list[str]]:

@@ -8,14 +8,12 @@ from hotloop.source.program import Statement
 
 def definitions(statement: Statement, path: str) -> list[Statement]:
     """Return the statements whose write to `path` may still stand when `statement` runs."""
-    blocks = [statement.block, *(ancestor.block for ancestor in statement.ancestors)]
     found = []
     loops = [statement, *statement.loops] if statement.is_loop else statement.loops
     for earlier in reversed(statement.scope.statements[: statement.index]):
         if path in earlier.assigns or path in earlier.mutates:
             found.append(earlier)
-            always_runs = earlier in statement.ancestors or any(earlier.block is block for block in blocks)
-            if path in earlier.assigns and always_runs and not isinstance(earlier.node, ast.AugAssign):
+            if _replaces(earlier, path) and statement.always_follows(earlier):
                 loops = [loop for loop in loops if loop.index > earlier.index]
                 break
     if loops:  # nothing inside them settles it, so a later write may come round again
@@ -26,12 +24,11 @@ def definitions(statement: Statement, path: str) -> list[Statement]:
 
 def is_always_assigned(statement: Statement, name: str) -> bool:
     """Return whether a name is always assigned before the statement runs, so that an argument's value is gone."""
-    blocks = [statement.block, *(ancestor.block for ancestor in statement.ancestors)]
-    return any(
-        name in earlier.assigns and not isinstance(earlier.node, ast.AugAssign)
-        for earlier in statement.scope.statements[: statement.index]
-        if any(earlier.block is block for block in blocks)
-    )
+    return any(_replaces(other, name) and statement.always_follows(other) for other in statement.scope.statements)
+
+
+def _replaces(statement: Statement, path: str) -> bool:
+    return path in statement.assigns and not isinstance(statement.node, ast.AugAssign)
 
 
 def sources(statement: Statement) -> set[Statement]:

@@ -93,9 +93,8 @@ def _reads(statement: Statement, name: str) -> bool:
 def _writers(statement: Statement, name: str) -> list[Statement]:
     """Return the name's definitions, without those that a whole `if` or `with` statement is sure to replace."""
     found = flow.definitions(statement, name)
-    blocks = [statement.block, *(ancestor.block for ancestor in statement.ancestors)]
     for earlier in reversed(statement.scope.statements[: statement.index]):
-        always_runs = earlier not in statement.ancestors and any(earlier.block is block for block in blocks)
+        always_runs = earlier not in statement.ancestors and statement.always_follows(earlier)
         if always_runs and isinstance(earlier.node, ast.If | ast.With) and name in always_assigned([earlier.node]):
             is_in_every_loop = set(earlier.loops) >= set(statement.loops)
             later = [writer for writer in found if earlier.index <= writer.index]
@@ -112,7 +111,7 @@ def always_assigned(block: list[ast.stmt]) -> set[str]:
         elif isinstance(node, ast.With):
             names |= always_assigned(node.body)
         elif isinstance(node, ast.Assign) or (isinstance(node, ast.AnnAssign) and node.value):
-            names |= writes(*(node.targets if isinstance(node, ast.Assign) else [node.target]))
+            names |= writes(*syntax.targets_of(node))
     return names
 
 

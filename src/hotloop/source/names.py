@@ -70,6 +70,11 @@ def can_reach(write: Place, read: Place) -> bool:
     return write.statement in flow.definitions(read.statement, name)
 
 
+def reads_of(program: Program, write: Place) -> list[Place]:
+    """Return the mentions that may read the value which this one leaves in a variable or an attribute."""
+    return [read for read in same_variable(program, write) if is_read(read) and can_reach(write, read)]
+
+
 def lineage(program: Program, name: str) -> list[str]:
     """Return one of the user's classes and all that it inherits from, nearest first. A library's class ends a line."""
     found = [name]

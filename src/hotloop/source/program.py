@@ -109,6 +109,10 @@ class Statement:
             node = self._parents[node]
             yield node
 
+    def may_skip(self, node: ast.AST) -> bool:
+        """Return whether the statement may run without evaluating one of its parts, such as `b` in `a or b`."""
+        return any(isinstance(outer, syntax.CONDITIONALS) for outer in self.parents_of(node))
+
     def binder_of(self, name: ast.Name) -> ast.AST | None:
         """Return the comprehension or lambda of this statement whose own variable the name is, if there is one."""
         around = list(self.parents_of(name))
@@ -159,6 +163,10 @@ class Statement:
     def ancestors(self) -> list["Statement"]:
         """Return the compound statements around it, innermost first."""
         return [self.parent, *self.parent.ancestors] if self.parent else []
+
+    def always_follows(self, other: "Statement") -> bool:
+        """Return whether the other comes earlier in this block or in one around it, and so has always run first."""
+        return other.index < self.index and any(outer.block is other.block for outer in (self, *self.ancestors))
 
     @property
     def is_loop(self) -> bool:

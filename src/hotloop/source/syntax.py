@@ -6,6 +6,7 @@ from collections.abc import Iterator
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+CONDITIONALS = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)  # a part of one of these may never be evaluated
 
 ADDING_METHODS = frozenset({"append", "appendleft", "add", "insert", "put", "put_nowait", "push", "setdefault"})
 MERGING_METHODS = frozenset({"extend", "extendleft", "update"})
@@ -84,6 +85,16 @@ def blocks_of(statement: ast.AST) -> Iterator[list[ast.stmt]]:
         yield branch.body
 
 
+def targets_of(node: ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr) -> list[ast.expr]:
+    """Return what an assignment assigns to: both `a` and `b` in `a = b = 0`."""
+    return node.targets if isinstance(node, ast.Assign) else [node.target]
+
+
+def is_bare_literal(node: ast.stmt) -> bool:
+    """Return whether a statement is only a literal, as a docstring is."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 def operands(node: ast.AST, *operators: type[ast.operator]) -> list[ast.AST]:
     """Return the terms of a sum, or the factors of a product."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, operators):
@@ -102,6 +113,11 @@ def argument(call: ast.Call, position: int, name: str) -> ast.expr | None:
         return call.args[position]
     found = keyword(call, name)
     return found.value if found else None
+
+
+def argument_values(call: ast.Call) -> list[ast.expr]:
+    """Return all that a call is given, by position and then by name."""
+    return [*call.args, *(found.value for found in call.keywords)]
 
 
 def receiver(call: ast.Call) -> ast.expr | None:

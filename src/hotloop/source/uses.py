@@ -57,6 +57,16 @@ class Use:
         return outer if isinstance(outer, ast.Call) and outer.func is not self.node else None
 
     @property
+    def call(self) -> ast.Call | None:
+        """Return the call of which it is the receiver or an argument."""
+        return self.method_call or self.passed_to
+
+    @property
+    def operation(self) -> str:
+        """Return `sum` for both `value.sum()` and `np.sum(value)`, `T` for `value.T`, or else an empty string."""
+        return self.attribute or (syntax.called_name(self.passed_to) if self.passed_to else "")
+
+    @property
     def is_in_object(self) -> bool:
         """Return whether the expression is an object with the value among its attributes, or holds such objects."""
         return ATTRIBUTE in self.nesting
@@ -158,7 +168,7 @@ class _Walker:
         if isinstance(parent, ast.Attribute):
             return self._through_attribute(use, parent)
         if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
-            targets = parent.targets if isinstance(parent, ast.Assign) else [parent.target]
+            targets = syntax.targets_of(parent)
             if isinstance(parent, ast.NamedExpr):
                 return [use.at(parent, use.nesting), *self._bind(use.at(parent.target, use.nesting))]
             if not (use.nesting or self._numeric) and any(isinstance(t, ast.Tuple | ast.List) for t in targets):
@@ -323,9 +333,7 @@ class _Walker:
             is_slice = isinstance(node.slice, ast.Slice | ast.Tuple)
             inside = (ITEM, *nesting[1:]) if is_slice else (_key_of(node.slice), *nesting)
             return self._store_in(target.at(node.value, inside))
-        write = Place(target.statement, node)
-        reads = filter(names.is_read, names.same_variable(self._program, write))
-        found = [Use(*read, nesting) for read in reads if names.can_reach(write, read)]
+        found = [Use(*read, nesting) for read in names.reads_of(self._program, Place(target.statement, node))]
         if isinstance(node, ast.Attribute):
             found += self._store_in(target.at(node.value, (ATTRIBUTE,)))
         return found

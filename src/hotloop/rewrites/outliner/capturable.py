@@ -12,7 +12,7 @@ from hotloop.rules.speed.dispatch_overhead import CAPTURED_OPTIMIZERS
 from hotloop.source import flow, names, origins, syntax
 from hotloop.source.program import Place, Scope, Statement
 
-GRADIENT_MODES = ("torch.no_grad", "torch.inference_mode", "torch.enable_grad")
+_GRADIENT_MODES = ("torch.no_grad", "torch.inference_mode", "torch.enable_grad")
 _PASSABLE = (ValueKind.TENSOR, ValueKind.FLAG, ValueKind.FLOAT, ValueKind.ARRAY)
 _BUILTINS = {
     "abs", "dict", "enumerate", "float", "getattr", "hasattr", "int", "isinstance", "len", "list", "max", "min", "pow",
@@ -50,13 +50,13 @@ class CaptureCheck:
         node = statement.node
         match node:
             case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
-                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                for target in syntax.targets_of(node):
                     self._target(statement, target)
                 if node.value:
                     self.expression(statement, node.value)
-            case ast.Expr(value=value) | ast.Return(value=ast.expr() as value) if self.is_callee or isinstance(
-                node, ast.Expr
-            ):
+            case ast.Expr(value=value):
+                self.expression(statement, value)
+            case ast.Return(value=ast.expr() as value) if self.is_callee:
                 self.expression(statement, value)
             case ast.If() | ast.Assert():
                 self.test(statement, node.test)
@@ -66,7 +66,9 @@ class CaptureCheck:
                 pass
             case ast.Pass():
                 pass
-            case _ if not (self.is_callee and isinstance(node, ast.Return | ast.Continue | ast.Break)):
+            case ast.Return() | ast.Continue() | ast.Break() if self.is_callee:
+                pass
+            case _:
                 raise obstacle(statement, "this is not tensor work")
 
     def test(self, statement: Statement, node: ast.expr) -> None:
@@ -276,11 +278,8 @@ class CaptureCheck:
         is_own = (syntax.base_path(receiver) or "").partition(".")[0] in self.own or isinstance(receiver, ast.Call)
         is_unseen_step = seen is None and name in ("step", "zero_grad", "parameters") and not call.args
         is_lookup = owner is ValueKind.RECORD and name in ("get", "values", "items", "keys")
-        return (
-            ""
-            if (is_own and name not in TENSOR_READS) or is_unseen_step or is_lookup or name in TENSOR_SIZES
-            else refusal
-        )
+        is_tensor_work = (is_own and name not in TENSOR_READS) or is_unseen_step or is_lookup or name in TENSOR_SIZES
+        return "" if is_tensor_work else refusal
 
     def function(self, scope: Scope) -> None:
         """Check the statements that ran in one of the user's functions. `capture` itself watches over the rest."""
@@ -323,5 +322,5 @@ def sets_gradient_mode(statement: Statement) -> bool:
     """Tell whether a statement is `with torch.no_grad():` or the like."""
     items = statement.node.items if isinstance(statement.node, ast.With) else []
     return (
-        len(items) == 1 and not items[0].optional_vars and statement.full_names in [{mode} for mode in GRADIENT_MODES]
+        len(items) == 1 and not items[0].optional_vars and statement.full_names in [{mode} for mode in _GRADIENT_MODES]
     )

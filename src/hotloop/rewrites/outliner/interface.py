@@ -126,9 +126,7 @@ def _require_private_variables(kinds: Kinds, region: Region) -> None:
     """The region's variables become the function's own, so nothing that it calls may look at them."""
     own = set(region.statements)
     shared = {motion.key_of(path) for path in region.own - region.first.scope.locals}
-    for statement in origins.reached_from(
-        kinds.program, [*region.inside, *(place.statement for place in region.parts)]
-    ):
+    for statement in origins.reached_from(kinds.program, region.captured):
         is_reflective = statement in own and statement.full_names & _REFLECTION
         is_nested = statement.scope.parent is region.first.scope
         keys = shared | region.own if is_nested else shared
@@ -185,7 +183,7 @@ def _is_needed_later(kinds: Kinds, interface: Interface, path: str) -> bool:
         return True
     if path in interface.inputs and set(_writers(region, path)) & set(flow.definitions(region.first, path)):
         return True  # the next call starts from it
-    inside, computed = set(region.inside), {inner for place in region.parts for inner in ast.walk(place.node)}
+    inside, computed = set(region.inside), region.computed_nodes
     for writer in _writers(region, path):
         for reader in liveness.readers(kinds.program, writer, path):
             mentions = [part for part in reader.parts if isinstance(part, ast.Name) and part.id == path]
@@ -238,24 +236,19 @@ def _must_detach(kinds: Kinds, interface: Interface, places: list[Place]) -> boo
 def _later_reads(kinds: Kinds, region: Region, places: list[Place]) -> list[Place]:
     """Return the mentions outside the function that see these values."""
     found, inside = [], set(region.inside)
-    computed = {inner for place in region.parts for inner in ast.walk(place.node)}
+    computed = region.computed_nodes
     for place in places:
         if not names.is_written(place):
             found.append(place)
             continue
-        mentions = filter(names.is_read, names.same_variable(kinds.program, place))
-        outside = (read for read in mentions if read.statement not in inside and read.node not in computed)
-        found += [read for read in outside if names.can_reach(place, read)]
+        reads = names.reads_of(kinds.program, place)
+        found += [read for read in reads if read.statement not in inside and read.node not in computed]
     return found
 
 
 def _is_spent(kinds: Kinds, region: Region, place: Place) -> bool:
     """Tell whether a backward pass in the function goes through this value, which `capture` then accepts as it is."""
-    backward_passes = [
-        statement
-        for statement in [*region.inside, *(part.statement for part in region.parts)]
-        if motion.runs_backward(kinds.program, [statement])
-    ]
+    backward_passes = [statement for statement in region.captured if motion.runs_backward(kinds.program, [statement])]
     fed = flow.upstream(backward_passes, stop=lambda statement: statement not in region.inside)
     if not names.is_written(place):
         sources = flow.feeding(place.statement, syntax.paths_in(place.node))

@@ -8,7 +8,7 @@ import ast
 from dataclasses import dataclass, field
 
 from hotloop.rewrites.outliner.capturable import is_mask, is_ragged
-from hotloop.rewrites.outliner.kinds import Kinds, ValueKind, is_reference
+from hotloop.rewrites.outliner.kinds import NUMBERS, Kinds, ValueKind, is_reference
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.vectoriser.safety import axes, modes
 from hotloop.rewrites.vectoriser.safety.origins import TracedNetwork
@@ -84,7 +84,7 @@ def _is_rowwise(kinds: Kinds, statement: Statement, node: ast.expr, store: Maske
         return _is_rowwise(kinds, statement, part, store)
 
     def is_number(part: ast.expr) -> bool:
-        return kinds.of(statement, part) in (ValueKind.FLOAT, ValueKind.INTEGER)
+        return kinds.of(statement, part) in NUMBERS
 
     match node:
         case ast.Subscript() if ast.dump(node.slice) == ast.dump(store.mask) and is_reference(node.value):

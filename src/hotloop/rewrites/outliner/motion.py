@@ -209,9 +209,8 @@ def _is_array_method(kinds: Kinds, statement: Statement, call: ast.Call) -> bool
 def _only_computes(kinds: Kinds, statement: Statement, parts: list[ast.AST], may_log: bool, depth: int = 0) -> bool:
     """Tell whether these nodes, and what they call, leave weights and generators alone, and at most log."""
     for part in parts:
-        if isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) or _sees_weights(
-            kinds, statement, part
-        ):
+        binds_or_suspends = isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await)
+        if binds_or_suspends or _sees_weights(kinds, statement, part):
             return False
         if isinstance(part, ast.Call) and not _is_harmless_call(kinds, statement, part, may_log):
             return False

@@ -14,10 +14,10 @@ from hotloop.rewrites.outliner.capturable import CaptureCheck, Obstacle, obstacl
 from hotloop.rewrites.outliner.kinds import Kinds, ValueKind, is_reference, operands_of
 from hotloop.rewrites.outliner.masks import MaskedStore
 from hotloop.rewrites.outliner.motion import Footprint
+from hotloop.rewrites.tools.source_text import end_of, start_of
 from hotloop.source import effects, origins, syntax
 from hotloop.source.program import Place, Scope, Statement
 
-_MAY_NOT_RUN = (ast.IfExp, ast.BoolOp, ast.Lambda, *syntax.COMPREHENSIONS)
 _NO_ARITHMETIC = {"cpu", "data", "detach", "to", "flatten", "squeeze", "view", "reshape", "clone"}
 _GIVES_FRACTIONS = {"exp", "mean", "sigmoid", "softplus", "sqrt", "std", "log"}
 
@@ -102,7 +102,18 @@ class Region:
 
     @property
     def parts(self) -> list[Place]:
+        """The tensor expressions that the function computes for statements that go after its call."""
         return [Place(one.statement, part) for one in self.planned for part in one.parts]
+
+    @property
+    def computed_nodes(self) -> set[ast.AST]:
+        """Every node of those expressions."""
+        return {node for place in self.parts for node in ast.walk(place.node)}
+
+    @property
+    def captured(self) -> list[Statement]:
+        """The statements that go into the function, whole or in part."""
+        return [*self.inside, *(place.statement for place in self.parts)]
 
 
 def children(statement: Statement, block: list[ast.stmt]) -> list[Statement]:
@@ -111,6 +122,12 @@ def children(statement: Statement, block: list[ast.stmt]) -> list[Statement]:
     if len(found) != len(block):
         raise obstacle(statement, "this defines a function")
     return found
+
+
+def _guards_in(statement: Statement, block: list[ast.stmt], outer: list[Guard]) -> list[Guard]:
+    """Return the guards around one block of a compound statement, given those around the statement itself."""
+    node = statement.node
+    return [*outer, Guard(statement, block is node.body)] if isinstance(node, ast.If) else outer
 
 
 class RegionBuilder:
@@ -181,14 +198,12 @@ class RegionBuilder:
             check.own = region.own | attributes
             check.statement(statement)
         region.hoisted |= dict.fromkeys(check.hoisted, guards)
-        region.own |= {path for path in statement.assigns if path.isidentifier()} | self._tensor_attributes_set_by(
-            statement
-        )
+        region.own |= {path for path in statement.assigns if path.isidentifier()}
+        region.own |= self._tensor_attributes_set_by(statement)
         region.inside_footprint |= motion.footprint_of(self.kinds, [statement])
         for block in syntax.blocks_of(node):
-            inner_guards = [*guards, Guard(statement, block is node.body)] if isinstance(node, ast.If) else guards
             for inner in children(statement, block):
-                self._check(inner, inner_guards)
+                self._check(inner, _guards_in(statement, block, guards))
 
     def _checker(self, guards: list[Guard]) -> CaptureCheck:
         def can_hoist(statement: Statement, node: ast.expr) -> bool:
@@ -203,7 +218,7 @@ class RegionBuilder:
         if isinstance(statement.node, ast.If) and node is statement.node.test:
             # It is passed as `outer and inner`, so that it is evaluated only if it was before.
             return all(self._is_invariant(guard.statement, vars(guard.statement.node)["test"]) for guard in guards)
-        may_not_run = bool(guards) or any(isinstance(outer, _MAY_NOT_RUN) for outer in statement.parents_of(node))
+        may_not_run = bool(guards) or statement.may_skip(node)
         return not may_not_run or self._always_has_a_value(statement, node)
 
     def _is_invariant(self, statement: Statement, node: ast.expr) -> bool:
@@ -297,8 +312,7 @@ class RegionBuilder:
             self.region.inside_footprint |= test
             self.region.after_footprint |= test
         for block, arm in zip(syntax.blocks_of(node), (planned.body, planned.orelse), strict=False):
-            inner_guards = [*guards, Guard(statement, block is node.body)] if isinstance(node, ast.If) else guards
-            arm += [self._plan(inner, inner_guards) for inner in children(statement, block)]
+            arm += [self._plan(inner, _guards_in(statement, block, guards)) for inner in children(statement, block)]
         if not planned.has_tensor_work or (isinstance(node, ast.If) and self.region.is_closed):
             raise obstacle(statement, "this is not tensor work")
         return planned
@@ -324,7 +338,7 @@ class RegionBuilder:
             node = waiting.pop(0)
             if self.kinds.of(statement, node) is ValueKind.TENSOR and self._take_part(statement, node, parts):
                 parts.append(node)
-            elif not isinstance(node, _MAY_NOT_RUN):
+            elif not isinstance(node, syntax.CONDITIONALS):
                 waiting[:0] = operands_of(node)
         return parts
 
@@ -341,7 +355,7 @@ class RegionBuilder:
         if syntax.paths_in(node) & set(region.numbers):
             return False
         computed = {inner for part in taken for inner in ast.walk(part)}
-        earlier = [call for call in statement.calls if call not in computed and _ends_before(call, node)]
+        earlier = [call for call in statement.calls if call not in computed and end_of(call) <= start_of(node)]
         if not all(effects.is_pure_call(statement, call) or syntax.is_call(call, "item") for call in earlier):
             return False
         check = self._checker([])
@@ -375,7 +389,3 @@ def _computes(node: ast.expr) -> bool:
     if isinstance(node, ast.Attribute | ast.Subscript):
         return _computes(node.value)
     return not isinstance(node, ast.Name)
-
-
-def _ends_before(first: ast.expr, second: ast.expr) -> bool:
-    return (first.end_lineno or 0, first.end_col_offset or 0) <= (second.lineno, second.col_offset)

@@ -105,7 +105,7 @@ class RegionSearch:
 
     def _candidate(self, interface: Interface) -> Candidate | None:
         profile, region = self.profile, interface.region
-        statements = [*region.inside, *(place.statement for place in region.parts)]
+        statements = region.captured
         share = profile.share_of(profile.slices_in(statements))
         calls = min(profile.runs(one.statement) or float("inf") for one in region.plan)
         operators = sum(row.calls for row in profile.operators_in(statements))

@@ -1,7 +1,6 @@
 """Write a region's function, and the call that takes its place. The user's lines move with their comments."""
 
 import ast
-from collections.abc import Iterable
 
 from hotloop.rewrites.outliner import naming
 from hotloop.rewrites.outliner.interface import Interface, Output
@@ -9,13 +8,13 @@ from hotloop.rewrites.outliner.kinds import Kinds, is_reference
 from hotloop.rewrites.outliner.masks import MaskedStore
 from hotloop.rewrites.outliner.regions import Guard, PlannedStatement, Role
 from hotloop.rewrites.tools import header
-from hotloop.rewrites.tools.draft import Draft, Order
-from hotloop.rewrites.tools.source_text import Node, end_of, relevel, start_of
+from hotloop.rewrites.tools.draft import Draft, Order, unused_name
+from hotloop.rewrites.tools.source_text import INDENT, Node, end_of, indented, relevel, start_of, top_line_of
 from hotloop.source import syntax
 from hotloop.source.program import Place, Statement
 
-_INDENT = "    "
 _LONGEST_LINE = 110
+_IGNORE_GRADIENT_MODE = ("item", "append", "numpy", "cpu", "int", "float")
 Replacements = dict[Node, str]
 
 
@@ -61,7 +60,7 @@ class FunctionWriter:
         if self._is_whole_function():
             function = at.scope.node
             assert isinstance(function, ast.FunctionDef)
-            line = min([function.lineno, *(part.lineno for part in function.decorator_list)])
+            line = top_line_of(function)
             draft.insert(at, line, [decorator], draft.indent(at, line))
             return function.name
         self._name_inputs()
@@ -80,7 +79,7 @@ class FunctionWriter:
         if scope.parent is None or scope.parent.parent or not set(interface.inputs) <= set(scope.parameters):
             return False
         covered = {*region.inside, *(one.statement for one in region.planned if one.role is Role.SPLIT)}
-        rest = [other for other in scope.statements if other not in covered and not _is_docstring(other)]
+        rest = [other for other in scope.statements if other not in covered and not syntax.is_bare_literal(other.node)]
         outputs = {output.part or output.path: output for output in interface.outputs}
         if not rest:
             return not outputs
@@ -98,9 +97,7 @@ class FunctionWriter:
 
     def _new_name(self, *wishes: str) -> str:
         """Return a name for use inside the function only."""
-        name = next((wish for wish in wishes if wish not in self._taken), wishes[0])
-        while name in self._taken:
-            name += "_"
+        name = unused_name(wishes, self._taken)
         self._taken.add(name)
         return name
 
@@ -110,7 +107,7 @@ class FunctionWriter:
             self._variables[path] = path if path.isidentifier() else self._new_name(syntax.last_name(path))
         for path in self._interface.inputs:
             self._arguments[self._variables.get(path, path)] = path
-        for statement in (*region.inside, *(place.statement for place in region.parts)):
+        for statement in region.captured:
             for part in statement.parts:
                 if isinstance(part, ast.Attribute) and syntax.path_of(part) in region.own:
                     self._inside[part] = self._variables[ast.unparse(part)]
@@ -188,17 +185,17 @@ class FunctionWriter:
         draft, program = self._draft, self._draft.program
         indent, above = draft.indent(statement), []
         starts_its_line = not draft.between(statement, (statement.line, 0), start_of(statement.node)).strip()
-        if with_comments and starts_its_line and not (statement is self._at and self._keeps_first_comment):
-            first = draft.first_line(statement, statement.node) if statement is self._at else statement.line
-            while statement is not self._at and program.text(statement.file, first - 1).strip()[:1] in ("", "#"):
-                first -= 1
+        if with_comments and starts_its_line and statement is not self._at:
+            above = draft.lines_above(statement, statement.line)
+        elif with_comments and starts_its_line and not self._keeps_first_comment:
+            first = draft.first_line(statement, statement.node)
             above = [program.text(statement.file, line).strip() for line in range(first, statement.line)]
         comment = ""
         if last_line == statement.last_line:
             rest = program.text(statement.file, last_line).encode()[end_of(statement.node)[1] :].decode().rstrip()
             comment = rest if rest.lstrip().startswith("#") and with_comments else ""
         lines = [line.rstrip().removeprefix(indent) for line in (text + comment).split("\n")]
-        return [*above, *(relevel(line, draft.level(statement), _INDENT) for line in lines)]
+        return [*above, *(relevel(line, draft.level(statement), INDENT) for line in lines)]
 
     @property
     def _keeps_first_comment(self) -> bool:
@@ -234,8 +231,8 @@ class FunctionWriter:
                 if role is Role.AFTER and not isinstance(statement.node, ast.If) and self._needs_no_mode(one):
                     lines += body
                 elif body or orelse:
-                    lines += [*self._header(statement, replacements, role is Role.INSIDE), *_indented(body or ["pass"])]
-                    lines += ["else:", *_indented(orelse)] if orelse else []
+                    lines += [*self._header(statement, replacements, role is Role.INSIDE), *indented(body or ["pass"])]
+                    lines += ["else:", *indented(orelse)] if orelse else []
         return _trimmed(lines)
 
     def _needs_no_mode(self, block: PlannedStatement) -> bool:
@@ -248,13 +245,8 @@ class FunctionWriter:
             for part in statement.parts
             if isinstance(part, ast.Name | ast.Attribute) and isinstance(part.ctx, ast.Load)
         )
-        return harmless and all(
-            name in ("item", "append", "numpy", "cpu", "int", "float")
-            for s in after
-            for c in s.calls
-            if c not in computed
-            for name in [syntax.called_name(c)]
-        )
+        calls = [call for statement in after for call in statement.calls if call not in computed]
+        return harmless and all(syntax.is_call(call, *_IGNORE_GRADIENT_MODE) for call in calls)
 
     def _bracketed(self, part: ast.expr) -> str:
         text = self._text(part, self._inside)
@@ -288,7 +280,7 @@ class FunctionWriter:
                 else _wrapped("return (", results, ")")
             )
         parameters = ["self", *self._arguments] if interface.is_method else list(self._arguments)
-        return [*_wrapped(f"def {name}(", parameters, "):"), *_indented(body)]
+        return [*_wrapped(f"def {name}(", parameters, "):"), *indented(body)]
 
     def _result(self, output: Output) -> str:
         if output.part and output.part is self._only_part:
@@ -338,21 +330,13 @@ class FunctionWriter:
             if output.is_optional:
                 target = self._draft.fresh(self._at, f"new_{syntax.last_name(output.path)}")
                 value = f"{target}.item()" if output.path in region.numbers else target
-                fixes += [f"if {target} is not None:", f"{_INDENT}{output.path} = {value}"]
+                fixes += [f"if {target} is not None:", f"{INDENT}{output.path} = {value}"]
             elif output.path in region.numbers:
                 fixes.append(f"{target} = float({target})")
             targets.append(target)
         assignment = f"{', '.join(targets)} = " if targets else ""
         lines += _wrapped(f"{assignment}{function}(", arguments, ")")
         return _trimmed([*lines, *fixes, *self._half(region.plan, Role.AFTER)])
-
-
-def _is_docstring(statement: Statement) -> bool:
-    return isinstance(statement.node, ast.Expr) and isinstance(statement.node.value, ast.Constant)
-
-
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [_INDENT + line if line else "" for line in lines]
 
 
 def _trimmed(lines: list[str]) -> list[str]:
@@ -364,4 +348,4 @@ def _wrapped(opening: str, items: list[str], closing: str) -> list[str]:
     line = opening + ", ".join(items) + closing
     if len(line) <= _LONGEST_LINE:
         return [line]
-    return [opening, *(f"{_INDENT}{item}," for item in items), closing]
+    return [opening, *(f"{INDENT}{item}," for item in items), closing]

@@ -217,13 +217,7 @@ def _ignores_gradients(statement: Statement, call: ast.Call) -> bool:
 
 def _since_clearing(reader: Statement, clearings: list[Statement]) -> list[Statement] | None:
     """Return what may run between the last `zero_grad` and this statement, or None if none always comes first."""
-    blocks = [outer.block for outer in (reader, *reader.ancestors)]
-    earlier = [
-        clearing.index
-        for clearing in clearings
-        if clearing.scope is reader.scope and clearing.index < reader.index
-        if any(clearing.block is block for block in blocks)
-    ]
+    earlier = [clearing.index for clearing in clearings if reader.always_follows(clearing)]
     if not earlier:
         return None
     repeated = [inner for loop in reader.loops if loop.index > max(earlier) for inner in loop.body]

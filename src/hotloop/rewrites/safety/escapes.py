@@ -46,7 +46,7 @@ def is_changed_in_place(program: Program, array: Use) -> bool:
         return [] if is_new_array else None
 
     def then(use: Use) -> Iterable[Use] | None:
-        call = use.method_call or use.passed_to
+        call = use.call
         if isinstance(use.parent, ast.Attribute) and use.attribute in _SHARES_MEMORY:
             return [use.at(call or use.parent)]
         if call and use.passed_to and not syntax.called_name(call).endswith("_"):

@@ -52,7 +52,7 @@ def follow_graph(program: Program, starts: Iterable[Use], callers: Mapping[Scope
 
 def starts_backward(use: Use) -> bool:
     """Return whether a backward pass starts from this value."""
-    return not use.is_in_object and syntax.is_call(use.method_call or use.passed_to, "backward", "grad")
+    return not use.is_in_object and syntax.is_call(use.call, "backward", "grad")
 
 
 def is_graph_off(statement: Statement) -> bool:
@@ -107,12 +107,12 @@ def _is_not_network(origin: Place) -> bool:
 
 
 def _through_library(program: Program, use: Use) -> Iterable[Use] | None:
-    parent, call = use.parent, use.method_call or use.passed_to
+    parent, call = use.parent, use.call
     if use.is_in_object or starts_backward(use) or use.attribute in _ASKS_FOR_GRAPH or escapes.is_printed_whole(use):
         return None
     if use.is_tested or isinstance(parent, ast.Compare | ast.Subscript | ast.FormattedValue | ast.Slice):
         return []
-    name = use.attribute or (syntax.called_name(call) if call else "")
+    name = use.operation
     if name in ENDS_GRAPH or (call and is_graph_off(use.statement)):
         return []
     if call is None:

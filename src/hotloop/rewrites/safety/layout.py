@@ -57,7 +57,7 @@ def doubts_about_weights(program: Program) -> Iterator[Doubt]:
     starts += [Use(*call, nesting) for name, nesting in _WEIGHT_LISTS.items() for call in program.calls_named(name)]
     starts = [use for use in starts if use.statement not in building and not _is_assigned(use)]
     for use in uses.follow(program, starts, then=_keeps_layout, numeric=True).uses:
-        call = use.method_call or use.passed_to
+        call = use.call
         if call and syntax.called_name(call) in _COPIES_NOW:
             if escapes.is_changed_in_place(program, use.at(call)):
                 yield Doubt(use.statement, "would make a copy of the weights, so writing to it would change nothing")
@@ -106,8 +106,8 @@ def _is_random(statement: Statement, call: ast.Call) -> bool:
 
 def _keeps_layout(use: Use) -> Iterable[Use] | None:
     """Follow a tensor through operations that give the same values in any layout."""
-    parent, call = use.parent, use.method_call or use.passed_to
-    name = use.attribute or (syntax.called_name(call) if call else "")
+    parent, call = use.parent, use.call
+    name = use.operation
     if use.is_in_object or name in _COPIES_NOW | _SEES_LAYOUT:
         return None
     if name in _NOT_A_WEIGHT or use.is_tested or isinstance(parent, ast.Compare | ast.FormattedValue | ast.Subscript):
@@ -162,7 +162,7 @@ def outputs_of_convolutions(program: Program) -> Trail:
 def doubts_about_outputs(program: Program, outputs: Trail) -> Iterator[Doubt]:
     """Find the uses of the convolutions' outputs that the layout would change."""
     for use in outputs.uses:
-        call = use.method_call or use.passed_to
+        call = use.call
         if call and _is_random(use.statement, call):
             yield Doubt(use.statement, "would put its random numbers on other units")
         elif use.attribute in _SEES_LAYOUT - {"view"}:

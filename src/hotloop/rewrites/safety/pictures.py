@@ -50,8 +50,7 @@ def _is_read_elsewhere(program: Program, changed: Place, reached: set[Statement]
     statement, node = changed
     if isinstance(node, ast.Name) and node.id in statement.scope.parameters and not names.is_written(changed):
         return True
-    reads = filter(names.is_read, names.same_variable(program, changed))
-    return any(read.statement not in reached and names.can_reach(changed, read) for read in reads)
+    return any(read.statement not in reached for read in names.reads_of(program, changed))
 
 
 def is_canvas(program: Program, changed: Place) -> bool:

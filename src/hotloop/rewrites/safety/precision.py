@@ -29,8 +29,7 @@ def doubts_about_float32(program: Program, narrowed: Iterable[Place]) -> Iterato
 
 
 def _until_float32(program: Program, use: Use) -> Iterable[Use] | None:
-    call = use.method_call or use.passed_to
-    name = use.attribute or (syntax.called_name(call) if call else "")
+    call, name = use.call, use.operation
     if use.is_in_object:
         return None
     if name in _IGNORES_VALUES | _GIVES_FLOAT32 or use.attribute == "float" or use.is_tested:
@@ -43,7 +42,7 @@ def _until_float32(program: Program, use: Use) -> Iterable[Use] | None:
 
 
 def _asks_for_float32(program: Program, use: Use, call: ast.Call) -> bool:
-    for given in (*call.args, *(keyword.value for keyword in call.keywords)):
+    for given in syntax.argument_values(call):
         made = origins.origins_of(program, Place(use.statement, given))
         words = [origin.statement.imported_name(origin.node) or ast.unparse(origin.node) for origin in made]
         if all(word in _FLOAT32_NAMES or word.endswith((".float32", ".FloatTensor")) for word in words):

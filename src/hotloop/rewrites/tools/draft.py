@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from enum import IntEnum
 
 from hotloop.rewrites import lookup
@@ -83,17 +83,23 @@ class Draft(SourceText):
 
     # Naming
 
-    def is_taken(self, at: Statement, name: str) -> bool:
-        """Return whether the file, or this draft, already uses a name."""
-        nodes = ast.walk(lookup.module_of(self.program, at))
-        own = any(file == at.file and name == added for (file, _), added in self.added.items())
-        return own or any(name == _name_in(node) for node in nodes)
+    def added_names(self, at: Statement) -> set[str]:
+        """Return the names that this draft brings into the file."""
+        return {name for (file, _), name in self.added.items() if file == at.file}
+
+    def taken_names(self, at: Statement) -> set[str]:
+        """Return the names that the file, or this draft, already uses."""
+        in_file = map(_name_in, ast.walk(lookup.module_of(self.program, at)))
+        return self.added_names(at).union(filter(None, in_file))
+
+    def reserve(self, at: Statement, name: str) -> None:
+        """Keep the rest of this draft from choosing a name."""
+        self.added[at.file, f"name {name}"] = name
 
     def fresh(self, at: Statement, *wishes: str) -> str:
         """Return the first of these names that the file does not use, or else the first with a number."""
-        numbered = (f"{wishes[0]}_{number}" for number in itertools.count(2))
-        name = next(name for name in itertools.chain(wishes, numbered) if not self.is_taken(at, name))
-        self.added[at.file, f"name {name}"] = name
+        name = unused_name(wishes, self.taken_names(at))
+        self.reserve(at, name)
         return name
 
     # Changing part of a statement
@@ -246,6 +252,12 @@ class Draft(SourceText):
         for number in set(range(line, run[-1].last_line + 1)) - self._lines_in_strings(run):
             if self.program.text(first.file, number).strip():
                 self.edit(first, (number, 0), (number, 0), level, Order.INDENT)
+
+
+def unused_name(wishes: Sequence[str], taken: Container[str]) -> str:
+    """Return the first of these names that is free, or else the first with a number."""
+    numbered = (f"{wishes[0]}_{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain(wishes, numbered) if name not in taken)
 
 
 def _arguments(call: ast.Call) -> list[Node]:

@@ -43,7 +43,7 @@ def _narrow_call(draft: Draft, statement: Statement, call: ast.Call) -> bool:
             draft.replace(statement, dtype, _float32(draft, statement))
         else:
             return False
-    elif name == "mean" and syntax.argument(call, int(is_numpy), "axis") and not syntax.keyword(call, "dtype"):
+    elif name == "mean" and syntax.argument(call, 1 if is_numpy else 0, "axis") and not syntax.keyword(call, "dtype"):
         draft.set_keyword(statement, call, "dtype", _float32(draft, statement))
     elif name == "dot" and call.args and isinstance(call.args[-1], ast.List):
         draft.surround(statement, call.args[-1], f"{_float32(draft, statement)}(", ")")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from hotloop.rewrites import lookup
 from hotloop.rewrites.tools.draft import Draft, Order
-from hotloop.rewrites.tools.source_text import end_of
+from hotloop.rewrites.tools.source_text import end_of, top_line_of
 from hotloop.source import imports, syntax
 from hotloop.source.program import Statement
 
@@ -27,7 +27,7 @@ def imported(draft: Draft, at: Statement, full_name: str) -> str:
     if (at.file, module) in draft.added:
         return f"{draft.added[at.file, module]}.{name}"
     alias = _USUAL_ALIASES.get(module, module)
-    if module.isidentifier() and module not in _IMPORTED_FROM and not draft.is_taken(at, alias):
+    if module.isidentifier() and module not in _IMPORTED_FROM and alias not in draft.taken_names(at):
         draft.added[at.file, module] = alias
         _add_import(draft, at, module, f"import {module}" + (f" as {alias}" if alias != module else ""))
         return f"{alias}.{name}"
@@ -40,7 +40,7 @@ def imported(draft: Draft, at: Statement, full_name: str) -> str:
 def _bindings(draft: Draft, at: Statement) -> dict[str, str]:
     """Map the full name of each import that has run by then to what it is called here."""
     module = lookup.module_of(draft.program, at)
-    always_before = [other for other in at.scope.statements[: at.index] if lookup.beside(at, other)]
+    always_before = filter(at.always_follows, at.scope.statements)
     bound = imports.bound_by([*_above(draft, at), *(other.node for other in always_before)])
     stored = {part.id for part in ast.walk(module) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
     stored |= {part.arg for part in ast.walk(module) if isinstance(part, ast.arg)}
@@ -85,14 +85,11 @@ def _add_import(draft: Draft, at: Statement, module: str, text: str) -> None:
 
 def _after_imports(draft: Draft, at: Statement) -> int:
     opening = _opening(draft, at)
-    fixed: list[ast.stmt] = [
-        node for node in opening[:1] if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    ]
+    fixed = list(filter(syntax.is_bare_literal, opening[:1]))
     fixed += [node for node in opening if isinstance(node, imports.IMPORTS)]
     if fixed:
         return end_of(fixed[-1])[0] + 1
-    first = lookup.module_of(draft.program, at).body[0]
-    return min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
+    return top_line_of(lookup.module_of(draft.program, at).body[0])
 
 
 def add_setup(draft: Draft, at: Statement, *lines: str) -> None:

@@ -12,8 +12,6 @@ from hotloop.rewrites.tools.source_text import end_of, start_of
 from hotloop.source import effects, flow, syntax
 from hotloop.source.program import Place, Statement
 
-_CONDITIONAL = (*syntax.COMPREHENSIONS, ast.Lambda, ast.IfExp, ast.BoolOp)
-
 
 def has_graph(value: Value | None) -> bool:
     """Return whether a recorded value, or anything in it, carried autograd history."""
@@ -89,7 +87,7 @@ def lift(draft: Draft, statement: Statement, calls: list[ast.Call]) -> None:
     can_lift = draft.has_own_lines([statement]) and not statement.is_loop
     lifted = []
     for call in calls:
-        is_conditional = any(isinstance(outer, _CONDITIONAL) for outer in statement.parents_of(call))
+        is_conditional = statement.may_skip(call)
         earlier = [other for other in statement.calls if other not in calls and end_of(other) <= start_of(call)]
         if can_lift and not is_conditional and all(effects.is_pure_call(statement, other) for other in earlier):
             name = draft.fresh(statement, f"{syntax.called_name(call)}_output")

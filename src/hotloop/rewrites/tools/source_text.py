@@ -1,6 +1,7 @@
 """Read the user's text by the positions of its syntax nodes, and learn its indentation and quotes."""
 
 import ast
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ from hotloop.rewrites import lookup
 from hotloop.rewrites.rewrite import Position
 from hotloop.source.program import Program, Statement
 
+INDENT = "    "  # one level of the new lines that a draft is given
 # An operator next to one of these cannot split it, so it needs no brackets.
 ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List, ast.ListComp)
 Node = ast.stmt | ast.expr | ast.keyword | ast.alias | ast.arg
@@ -20,6 +22,11 @@ def start_of(node: Node) -> Position:
 
 def end_of(node: Node) -> Position:
     return node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+def top_line_of(node: ast.stmt) -> int:
+    """Return the line of a statement's first decorator, or else its own."""
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
 class SourceText:
@@ -51,7 +58,7 @@ class SourceText:
     def level(self, at: Statement) -> str:
         """Return one level of the file's indentation."""
         tops = (node for node in lookup.module_of(self.program, at).body if getattr(node, "body", None))
-        return next(filter(None, (self.indent(at, vars(node)["body"][0].lineno) for node in tops)), "    ")
+        return next(filter(None, (self.indent(at, vars(node)["body"][0].lineno) for node in tops)), INDENT)
 
     def quoted(self, at: Statement, words: str) -> str:
         """Return a string literal, in the quotes that the file uses most."""
@@ -66,7 +73,7 @@ class SourceText:
 
     def first_line(self, at: Statement, node: ast.stmt) -> int:
         """Return where a statement starts, counting its decorators and the comments just above it."""
-        line = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        line = top_line_of(node)
         above = [
             end_of(other)[0] for other in ast.walk(lookup.module_of(self.program, at)) if isinstance(other, ast.stmt)
         ]
@@ -74,6 +81,11 @@ class SourceText:
         while line - 1 > floor and self.program.text(at.file, line - 1).lstrip().startswith("#"):
             line -= 1
         return line
+
+    def lines_above(self, at: Statement, line: int) -> list[str]:
+        """Return the comments and blank lines between a line and the code above it, without their indentation."""
+        above = (text.strip() for text in reversed(self.program.lines[at.file][: line - 1]))
+        return list(itertools.takewhile(lambda text: text[:1] in ("", "#"), above))[::-1]
 
     def lines_of(self, run: Sequence[Statement]) -> list[str]:
         """Return the lines of neighbouring statements, with their comments, ready to be written somewhere else."""
@@ -83,7 +95,7 @@ class SourceText:
             raise lookup.declined(first, "moving these lines would change a string that runs over several of them")
         numbers = range(self.first_line(first, first.node), run[-1].last_line + 1)
         lines = [self.program.text(first.file, number).removeprefix(self.indent(first)) for number in numbers]
-        return [relevel(line, self.level(first), "    ") for line in lines]
+        return [relevel(line, self.level(first), INDENT) for line in lines]
 
     def has_own_lines(self, run: Sequence[Statement]) -> bool:
         """Return whether these neighbouring statements share their lines with no other."""
@@ -102,7 +114,7 @@ class SourceText:
 
     def _written(self, at: Statement, lines: Iterable[str], indent: str) -> str:
         level = self.level(at)
-        return "".join(f"{indent}{relevel(line, '    ', level)}\n" if line.strip() else "\n" for line in lines)
+        return "".join(f"{indent}{relevel(line, INDENT, level)}\n" if line.strip() else "\n" for line in lines)
 
     def _lines_in_strings(self, run: Sequence[Statement]) -> set[int]:
         """Return the lines that start inside a string, where any indentation is part of its text."""
@@ -114,6 +126,11 @@ class SourceText:
             and re.search(r"\"\"\"|'''|\\\n", self.between(statement, start_of(part), end_of(part)))
         ]
         return {line for part in strings for line in range(part.lineno + 1, end_of(part)[0] + 1)}
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    """Move new lines one level in. A draft writes them out in the file's own indentation."""
+    return [INDENT + line if line else "" for line in lines]
 
 
 def relevel(line: str, old: str, new: str) -> str:

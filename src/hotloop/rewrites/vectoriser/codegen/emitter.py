@@ -163,10 +163,11 @@ class Emitter:
         simplify.simplify(self.root, live_out)
         taken = self.loop.file.names_in(statement.scope) - reusable
         taken |= set(self.fixed_names.values())
-        taken |= {name for (file, _), name in self.draft.added.items() if file == statement.file}
+        taken |= self.draft.added_names(statement)
         names = naming.assign_names(self.root, self.hints, self.fixed_names, live_out, taken, reusable)
         lines.substitute(self.root, {temporary: trees.name(name) for temporary, name in names.items()})
-        self.draft.added |= {(statement.file, f"name {name}"): name for name in set(names.values()) - reusable}
+        for name in set(names.values()) - reusable:
+            self.draft.reserve(statement, name)
         return names
 
     def printed(self) -> list[str]:

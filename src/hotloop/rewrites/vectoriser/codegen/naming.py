@@ -1,21 +1,15 @@
 """Give each temporary a name that says what it holds, and that nothing else in its scope has."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
+from hotloop.rewrites.tools.draft import unused_name
 from hotloop.rewrites.vectoriser.ir import lines, trees
 from hotloop.rewrites.vectoriser.ir.lines import Block
 from hotloop.rewrites.vectoriser.ir.trees import Code
 
 _SHORTEST_NOUN = 4  # letters; `s` and `obs` get no plural
 _TAKES_NO_S = re.compile(r"(s|ed|x|y|h|ing|\d|ll|er|prime|next)$")
-
-
-def unused_name(wanted: Iterable[str], taken: Collection[str]) -> str:
-    """The first of these names that is free, or else the first with a number."""
-    names = list(wanted)
-    numbered = (f"{names[0]}_{number}" for number in range(2, len(taken) + 3))
-    return next(name for name in (*names, *numbered) if name not in taken)
 
 
 def plurals(name: str) -> list[str]:

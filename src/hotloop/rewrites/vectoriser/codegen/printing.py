@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from hotloop.rewrites.tools import header
 from hotloop.rewrites.tools.draft import Draft
+from hotloop.rewrites.tools.source_text import indented
 from hotloop.rewrites.vectoriser.ir import lines, trees
 from hotloop.rewrites.vectoriser.ir.lines import Block, CodeLine
 from hotloop.source.program import Statement
-
-_INDENT = "    "  # the draft converts this to the file's own indentation
 
 
 def text_of(node: ast.AST, draft: Draft, at: Statement) -> str:
@@ -35,11 +34,7 @@ def _printed(block: Block, draft: Draft, at: Statement) -> Iterator[str]:
         yield "  ".join(filter(None, (last, line.comment)))
         if line.body is not None:
             body = line.body if lines.has_code(line.body) else [*line.body, CodeLine(ast.Pass())]
-            yield from _indented(body, draft, at)
+            yield from indented(_printed(body, draft, at))
         if lines.has_code(line.orelse):
             yield "else:"
-            yield from _indented(line.orelse, draft, at)
-
-
-def _indented(block: Block, draft: Draft, at: Statement) -> Iterator[str]:
-    return (_INDENT + text if text else "" for text in _printed(block, draft, at))
+            yield from indented(_printed(line.orelse, draft, at))

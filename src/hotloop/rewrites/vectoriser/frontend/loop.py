@@ -7,13 +7,13 @@ from functools import cached_property
 
 from hotloop.analysis.profile import Profile
 from hotloop.rewrites import lookup
+from hotloop.rewrites.tools.draft import unused_name
 from hotloop.rewrites.vectoriser.frontend import normalise
 from hotloop.rewrites.vectoriser.frontend.observed import ObservedFile
 from hotloop.source import calls, flow, liveness, syntax
 from hotloop.source.program import Statement
 
 Comprehension = ast.ListComp | ast.GeneratorExp
-MAY_NOT_RUN = (ast.IfExp, ast.BoolOp, ast.Lambda, *syntax.COMPREHENSIONS)  # a part of these may be skipped
 _SETS_WEIGHTS = {"load_state_dict", "set_weights", "copy_", "assign", "mul_", "lerp_"}
 
 
@@ -139,8 +139,7 @@ def loop_at(profile: Profile, statement: Statement) -> RowLoop:
         raise lookup.declined(statement, "only a plain `for` loop or a comprehension can be batched")
     comprehension = max(found, key=lambda part: sum(isinstance(inner, ast.Call) for inner in ast.walk(part)))
     clause, *inner_clauses = comprehension.generators
-    may_not_run = any(isinstance(outer, MAY_NOT_RUN) for outer in statement.parents_of(comprehension))
-    if not isinstance(comprehension, Comprehension) or inner_clauses or clause.ifs or may_not_run:
+    if not isinstance(comprehension, Comprehension) or inner_clauses or clause.ifs or statement.may_skip(comprehension):
         raise lookup.declined(statement, "this comprehension filters, nests, or does not always run")
     name = _collector(file, statement, comprehension)
     body = [normalise.appending(name, comprehension.elt)]
@@ -153,7 +152,4 @@ def _collector(file: ObservedFile, statement: Statement, comprehension: Comprehe
         case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(args=[value, *_]) | value):
             if value is comprehension and name not in liveness.reads(statement.node):
                 return name
-    name, taken = "per_row", file.names_in(statement.scope)
-    while name in taken:
-        name += "_"
-    return name
+    return unused_name(["per_row"], file.names_in(statement.scope))

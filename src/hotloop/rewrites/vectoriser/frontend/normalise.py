@@ -46,7 +46,7 @@ def returning_into(name: str, block: list[ast.stmt]) -> list[ast.stmt]:
 
 def does_nothing(node: ast.stmt) -> bool:
     """Tell whether it is `pass`, or a bare literal such as a docstring."""
-    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    return isinstance(node, ast.Pass) or syntax.is_bare_literal(node)
 
 
 def with_shared_endings(block: list[ast.stmt], new_name: NewName) -> list[ast.stmt]:

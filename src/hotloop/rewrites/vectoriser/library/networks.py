@@ -1,4 +1,4 @@
-"""Call a network once on all the rows. `safety.networks` says whether that keeps the rows apart."""
+"""Call a network once on all the rows. `safety.axes` and `safety.modes` say whether that keeps the rows apart."""
 
 from dataclasses import replace
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 from hotloop.recording.events import Shape
 from hotloop.rewrites.rewrite import Declined
-from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser.codegen import naming
+from hotloop.rewrites.tools.draft import Draft, unused_name
 from hotloop.rewrites.vectoriser.codegen.emitter import Emitter
 from hotloop.rewrites.vectoriser.frontend.loop import RowLoop
 from hotloop.rewrites.vectoriser.ir import trees, values
@@ -282,7 +281,7 @@ class BatchBuilder(Emitter):
 
 def index_name(*codes: Code) -> Code:
     """A variable for a comprehension that hides no name in these expressions."""
-    return trees.name(naming.unused_name(("i", "j", "row"), {name for code in codes for name in code.names}))
+    return trees.name(unused_name(("i", "j", "row"), {name for code in codes for name in code.names}))
 
 
 def _field_of_row(code: Code) -> str:

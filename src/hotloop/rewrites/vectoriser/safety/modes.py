@@ -89,7 +89,7 @@ def _is_switched_just_before(network: TracedNetwork) -> bool:
     """Tell whether `eval()` always runs earlier in the same function, and nothing in between can undo it."""
     here, path = network.place.statement, syntax.path_of(network.place.node)
     for earlier in reversed(here.scope.statements[: here.index]):
-        if _switches_to_eval(earlier, path) and lookup.beside(here, earlier):
+        if _switches_to_eval(earlier, path) and here.always_follows(earlier):
             loops = [loop for loop in here.loops if loop.index > earlier.index]
             between = [*here.scope.statements[earlier.index + 1 : here.index], *lookup.within(loops)]
             reached = calls.reached_from(network.profile.program, between)
@@ -117,9 +117,9 @@ def _switches_to_eval(statement: Statement, path: str | None) -> bool:
 
 def _switches_to_training(network: TracedNetwork, statement: Statement) -> bool:
     """Tell whether it calls PyTorch's `train()` on this network, or on something that may hold it."""
-    for call in statement.calls:
-        receiver = syntax.receiver(call)
-        if receiver and syntax.is_call(call, "train") and not origins.callees(network.profile.program, statement, call):
-            if network.may_be_part_of(Place(statement, receiver)):
-                return True
-    return False
+    return any(
+        network.may_be_part_of(Place(statement, receiver))
+        for call in statement.calls
+        if syntax.is_call(call, "train") and (receiver := syntax.receiver(call))
+        if not origins.callees(network.profile.program, statement, call)
+    )

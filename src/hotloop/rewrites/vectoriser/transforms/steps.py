@@ -7,7 +7,7 @@ from hotloop.recording.events import Value
 from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import no_grad
 from hotloop.rewrites.tools.draft import Draft
-from hotloop.rewrites.vectoriser.frontend.loop import MAY_NOT_RUN, RowLoop
+from hotloop.rewrites.vectoriser.frontend.loop import RowLoop
 from hotloop.rewrites.vectoriser.safety import modes, origins
 from hotloop.rewrites.vectoriser.safety.origins import TracedNetwork
 from hotloop.rewrites.vectoriser.transforms.hoisting import CallHoister, loses_its_graph
@@ -88,13 +88,13 @@ def _share_forward_pass(loop: RowLoop, draft: Draft, calls: dict[ast.Call, State
             between = above.scope.statements[above.index : below.index]
             inputs = liveness.reads(first)
             is_safe = not any(
-                (s.assigns | s.mutates) & inputs
-                or s.called_names & {"step", "train", "eval"}
-                or loop.file.profile.marks.has(s, "update")
-                for s in between
+                (other.assigns | other.mutates) & inputs
+                or other.called_names & {"step", "train", "eval"}
+                or loop.file.profile.marks.has(other, "update")
+                for other in between
             )
             is_plain = all(isinstance(argument, ast.Name) for argument in first.args) and not first.keywords
-            if is_safe and is_plain and not any(isinstance(outer, MAY_NOT_RUN) for outer in above.parents_of(first)):
+            if is_safe and is_plain and not above.may_skip(first):
                 name = draft.fresh(above, "prediction", "predicted")
                 draft.before(above, [f"{name} = {draft.text(above, first)}"])
                 whole = cut if cut.attr == "data" else above.parent_of(cut)

@@ -4,7 +4,6 @@ import ast
 
 from hotloop.recording.events import Value
 from hotloop.rewrites import lookup
-from hotloop.rewrites.rewrite import Declined
 from hotloop.rewrites.tools import header
 from hotloop.rewrites.tools.draft import Draft
 from hotloop.rewrites.tools.source_text import end_of
@@ -174,10 +173,10 @@ def _edit_gatherers(loop: RowLoop, draft: Draft, name: str, like: str, row: tupl
             call = reader.parent_of(given)
             function = loop.file.full_name(call.func) if isinstance(call, ast.Call) else ""
             if not isinstance(call, ast.Call) or function not in _GATHERERS or reader.scope is not loop.statement.scope:
-                raise Declined(reader.file, reader.line, f"this reads the items of `{name}` as tensors")
+                raise lookup.declined(reader, f"this reads the items of `{name}` as tensors")
             if function in ("torch.stack", "torch.cat"):
                 if len(call.args) > 1 or call.keywords:
-                    raise Declined(reader.file, reader.line, f"this joins `{name}` along another axis")
+                    raise lookup.declined(reader, f"this joins `{name}` along another axis")
                 ones = row[1:] if function == "torch.cat" else row
                 tensor = f"{like}.new_tensor({draft.text(reader, given)})"
                 draft.replace(reader, call, f"{tensor}.view{(-1, *ones)}" if ones else tensor)

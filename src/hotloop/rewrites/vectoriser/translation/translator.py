@@ -38,13 +38,10 @@ class Translator(TranslationState):
         """Emit the comments and the blank line above a statement, and return the comment at its end."""
         if self.is_in_helper or normalise.is_synthetic(node):
             return ""
-        builder, text, comments = self.builder, self.file.lines, self.file.comments
-        first = node.lineno
-        while first > 1 and text[first - 2].strip()[:1] in ("", "#"):
-            first -= 1
-        for line in text[first - 1 : node.lineno - 1]:
-            if line.strip() or (builder.block and builder.block[-1].node and not builder.is_speculative):
-                builder.emit(CodeLine(comment=line.strip()))
+        builder, comments = self.builder, self.file.comments
+        for line in builder.draft.lines_above(self.loop.statement, node.lineno):
+            if line or (builder.block and builder.block[-1].node and not builder.is_speculative):
+                builder.emit(CodeLine(comment=line))
         last = node.lineno if isinstance(node, ast.If | ast.With | ast.For) else node.end_lineno or 0
         return "  ".join(comments[at] for at in range(node.lineno, last + 1) if at in comments)
 
