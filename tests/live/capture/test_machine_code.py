@@ -83,6 +83,15 @@ def test_an_activation_that_joins_its_product_leaves_what_is_still_read(processo
     assert_replayed([captured.report()])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_floats_above_127_become_the_same_bytes_as_in_pytorch(processor, dtype):
+    to_bytes, levels = always(lambda x: x.to(torch.uint8)), torch.arange(256, dtype=dtype)
+    for _ in range(3):
+        to_bytes(levels / 4)  # the first replay's check sees only values that a signed byte holds too
+    assert to_bytes(levels).tolist() == list(range(256))
+    assert_replayed([to_bytes.report()])
+
+
 def test_a_build_is_cached_and_a_damaged_file_is_built_again(tmp_path, monkeypatch):
     def build():
         triple = always(lambda x: x * 3)

@@ -24,6 +24,8 @@ class Expression:
         self.operation, self.dtype, self.operands = operation, dtype, operands
 
     def to(self, dtype: torch.dtype) -> "Expression":
+        if dtype == torch.uint8 and self.dtype.is_floating_point:  # a direct conversion would be to a signed byte
+            return self.to(torch.int32).to(dtype)
         return self if dtype == self.dtype else Expression("convert", dtype, self)
 
     def like(self, other: "Operand") -> "Expression":
