@@ -51,7 +51,7 @@ class CallArguments:
                 self.arrays.append(value)
                 parts.append((kind, value.shape, value.dtype, value.flags.c_contiguous))
             elif kind in FLOATS:
-                self.numbers.append(float(value))
+                self.numbers.append(value)
                 parts.append(kind)
             elif kind in CONSTANTS:
                 parts.append((kind, value))

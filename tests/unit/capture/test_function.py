@@ -99,6 +99,21 @@ def test_a_result_is_the_plain_functions(name):
     assert_same(*check(RESULTS[name], lambda: [batch()]))
 
 
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_a_float_of_numpys_keeps_its_type(kind):
+    actual, expected = check(lambda rate: (torch.tensor(rate), rate * 2), lambda: [kind(number())])
+    assert_same(actual, expected)
+    assert {type(doubled) for _, doubled in actual[0]} == {type(kind(1) * 2)}
+
+
+def test_a_float_of_numpys_keeps_its_methods_and_its_type_in_a_list():
+    scale = always(lambda x, rate: (x * rate.item(), torch.tensor([rate])))
+    for rate in (0.5, 0.5, 0.5, 0.5, 2.0):
+        expected = torch.tensor([rate]), torch.tensor([rate], dtype=torch.float64)
+        assert_same(scale(torch.ones(1), np.float64(rate)), expected)
+    assert_replayed([scale.report()])
+
+
 def test_containers_of_networks_are_guarded_without_a_false_change():
     nets = nn.ModuleDict({"critics": nn.ModuleList([nn.Linear(3, 1), nn.Linear(3, 1)])})
     assert_same(*check(lambda x: sum(net(x) for net in nets["critics"]).detach(), lambda: [batch()]))

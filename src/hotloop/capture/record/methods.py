@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -20,6 +21,7 @@ _READS = {"item", "tolist", "__float__", "__int__"}
 _OPAQUE_READS = {"__array__", "__dlpack__", "__repr__", "__format__", "__reduce_ex__", "__deepcopy__", "data_ptr"}
 _OPAQUE_READS |= {"apply_", "map_", "map2_", "storage", "untyped_storage", "const_data_ptr"}
 _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray)
+_NUMPY_DTYPES: dict[type, torch.dtype] = {np.float32: torch.float32, np.float64: torch.float64}
 _CLAMPS = {"clamp", "clip"}
 # These give the same result for a float as for a tensor that holds it. In-place and reflected forms count too.
 _TAKE_TENSORS = {"add", "sub", "mul", "div", "truediv", "lt", "le", "gt", "ge", "lerp", "clamp_min", "clamp_max"}
@@ -90,7 +92,8 @@ class MethodRecorder(TorchFunctionMode):
             return self._call(constructor, "tensor", (data,), {"dtype": dtype, "device": device, **options})
         device = device or torch.get_default_device()
         if isinstance(data, MovingNumber):
-            return self._tensor_of_number(data).to(device, dtype or torch.get_default_dtype(), copy=True)
+            dtype = dtype or _NUMPY_DTYPES.get(type(data.value), torch.get_default_dtype())
+            return self._tensor_of_number(data).to(device, dtype, copy=True)
         return self._tensor_of_array(data).to(device, dtype, copy=constructor is torch.tensor)
 
     def _tensor_of_array(self, array: WatchedArray) -> torch.Tensor:

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 Formula = Callable[[Sequence[float]], Any]
 """Computes a value from a call's float arguments."""
 
@@ -34,25 +36,29 @@ class MovingNumber(float):
     """A float argument, or a float that was computed from some."""
 
     __array_ufunc__ = None  # NumPy's scalars then leave mixed arithmetic to this class
+    value: float
+    """The plain number, with its own type, which may be one of NumPy's."""
     formula: Formula
     conditions: NumberConditions
 
-    def __new__(cls, value: float, formula: Formula, conditions: NumberConditions) -> "MovingNumber":
+    def __new__(cls, value: Any, formula: Formula, conditions: NumberConditions) -> "MovingNumber":
         number = super().__new__(cls, value)
-        number.formula, number.conditions = formula, conditions
+        number.value, number.formula, number.conditions = value, formula, conditions
         return number
-
-    @property
-    def value(self) -> float:
-        return float.__float__(self)
 
     def pinned(self) -> float:
         """Return the plain value, which from now on must be the same on every replay."""
         self.conditions.require(self.formula, self.value)
         return self.value
 
+    def __getattr__(self, name: str) -> Any:
+        """Offer what a NumPy scalar has and a float lacks, such as `item`."""
+        if name.startswith("__") or not hasattr(self.value, name):
+            raise AttributeError(f"{type(self.value).__name__!r} object has no attribute {name!r}")
+        return getattr(self.pinned(), name)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return float, (self.pinned(),)
+        return type(self.value), (self.pinned(),)
 
 
 def apply(function: Callable[..., Any], *operands: Any) -> Any:
@@ -63,7 +69,7 @@ def apply(function: Callable[..., Any], *operands: Any) -> Any:
     def formula(numbers: Sequence[float]) -> Any:
         return function(*(each.formula(numbers) if isinstance(each, MovingNumber) else each for each in operands))
 
-    if isinstance(result, float) and conditions.is_recording:
+    if isinstance(result, float | np.float32) and conditions.is_recording:
         conditions.require(lambda numbers: type(formula(numbers)), type(result))  # it may raise, or turn complex
         return MovingNumber(result, formula, conditions)
     if hasattr(result, "__len__"):  # an array has no simple equality, so hold on to what it was made from
