@@ -16,9 +16,13 @@ def replacing(path: Path, *, like: Path | None = None, keep_as: Path | None = No
     """Yield a file that takes the place of `path` once the block has ended without an error.
 
     It gets the mode and owner of `like`, or else the mode of the file that it replaces. The old file is renamed to
-    `keep_as`, if that is given. A link stays a link, and its target is replaced.
+    `keep_as`, if that is given. A link stays a link, and its target is replaced. A device or a pipe is written to.
     """
     with _staging_path(path) as staged:
+        if path.is_char_device() or path.is_fifo():
+            with path.open("wb") as stream:
+                yield stream
+            return
         with _durable_file(staged, path, like) as file:
             yield file
         if keep_as is not None and path.exists():

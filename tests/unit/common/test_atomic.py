@@ -33,6 +33,15 @@ def test_the_owner_is_kept(tmp_path):
     assert (path.read_bytes(), path.stat().st_uid, path.stat().st_gid) == (b"new", 1234, 5678)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="makes a named pipe")
+def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path):
+    pipe = tmp_path / "patch"
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write_atomically(pipe, b"new")
+        assert (pipe.is_fifo(), reader.read()) == (True, b"new")
+
+
 def test_no_file_changes_unless_all_can(tmp_path):
     first = tmp_path / "first.py"
     first.write_bytes(b"old")
