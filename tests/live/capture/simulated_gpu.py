@@ -62,6 +62,16 @@ class SimulatedGpu:
         return launch
 
 
+def _waits_inside(func, args):
+    """Whether an operator reads a tensor's value in its own native code, where no dispatch mode sees it."""
+    name = func.overloadpacket.__name__
+    if name in ("index_put", "index_put_"):
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    if name in ("normal", "masked_fill", "masked_fill_"):
+        return torch.is_tensor(args[-1])
+    return name == "_linalg_check_errors"
+
+
 class _Capturing(TorchDispatchMode):
     """Notes each operator without changing any memory, and fills new tensors with rubbish."""
 
@@ -76,6 +86,7 @@ class _Capturing(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         assert func is not torch.ops.aten._local_scalar_dense.default, "a graph cannot wait for a value"
+        assert not _waits_inside(func, args), f"{func} reads a value on the CPU, which a graph cannot wait for"
         if func._schema.is_mutable:
             self._kernels.append((func, args, kwargs, ()))
             return args[0] if func._schema.returns else None

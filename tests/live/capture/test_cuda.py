@@ -92,6 +92,16 @@ def test_acting_goes_from_an_array_to_an_array(device):
     assert_same(actual, expected)
 
 
+def test_a_tensor_may_be_made_from_an_array_or_a_literal(device):
+    def scaled(array):
+        return torch.FloatTensor(array).to(device, copy=True) * torch.tensor([1.0, 2.0, 3.0], device=device)
+
+    captured = always(scaled)
+    for step in range(6):
+        assert captured(np.full(3, step, np.float64)).tolist() == [step, 2 * step, 3 * step]
+    assert_replayed([captured.report()])
+
+
 def test_gradients_accumulate(device):
     def story(decorate):
         agent = ActorCritic(device)
@@ -129,6 +139,48 @@ def test_a_round_trip_through_the_cpu_runs_plain(device):
     with pytest.warns(CaptureWarning, match="to the CPU and back"):
         for _ in range(8):
             assert_same(there_and_back(torch.ones(2, device=device)), torch.full((2,), 2.0, device=device))
+
+
+NORMAL_DRAWS = {
+    "sample": lambda mean, deviation: distributions.Normal(mean, deviation, validate_args=False).sample(),
+    "one mean": lambda mean, deviation: torch.normal(0.5, deviation),
+    "broadcast": lambda mean, deviation: torch.normal(mean.T, deviation[0].double()[:, None]),
+}
+
+
+@pytest.mark.parametrize("name", NORMAL_DRAWS)
+def test_a_normal_draw_is_pytorchs_own_and_still_checks_its_deviation(device, name):
+    def story(decorate):
+        draw = decorate(NORMAL_DRAWS[name])
+        drawn = [draw(torch.randn(6, 3, device=device), torch.rand(6, 3, device=device)) for _ in range(6)]
+        with pytest.raises(RuntimeError, match="std >= 0"):
+            draw(torch.zeros(6, 3, device=device), -torch.ones(6, 3, device=device))
+        return drawn, torch.rand(1, device=device)
+
+    actual, expected, reports = run_twins(story)
+    assert_replayed(reports)
+    assert_same(actual, expected)
+
+
+def zero_the_positive(x):
+    x = x.clone()
+    x[x > 0] = 0.0
+    return x
+
+
+WAITING = {
+    "index_put_": zero_the_positive,
+    "masked_fill": lambda x: x.masked_fill(x > 0, x.min()),
+    "_linalg_check_errors": lambda x: torch.linalg.cholesky(x.exp().diag()),
+}
+
+
+@pytest.mark.parametrize("name", WAITING)
+def test_an_operator_that_waits_for_the_gpu_is_refused_before_a_graph_is_begun(device, name):
+    captured, x = always(WAITING[name]), torch.tensor([-1.0, 2.0], device=device)
+    with pytest.warns(CaptureWarning, match=f"`{name}` waits for the GPU"):
+        for _ in range(8):
+            assert_same(captured(x), WAITING[name](x))
 
 
 def test_a_call_is_one_upload_and_one_launch(simulated):

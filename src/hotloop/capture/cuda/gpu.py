@@ -40,6 +40,7 @@ class Gpu:
                 graph.register_generator_state(generator)
         with torch.cuda.device(self.device):
             stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            # After a failed capture, `torch.cuda.graph` by itself would leave its stream as the current one.
+            with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 work()
         return graph.replay

@@ -15,6 +15,12 @@ from hotloop.capture.tape import Assertion, Buffer, Operator, Tape, View, replac
 aten = torch.ops.aten
 _CPU = torch.device("cpu")
 _TRANSFERS = ("_to_copy", "copy_")
+_NORMAL_DRAWS = (aten.normal.Tensor_Tensor, aten.normal.float_Tensor)
+# These read a tensor's value in their own native code. That would fail a capture, and may leave CUDA unusable.
+_WAIT_FOR_THE_GPU = (
+    aten._linalg_check_errors.default, aten.normal.Tensor_Tensor_out, aten.normal.float_Tensor_out,
+    aten.masked_fill.Tensor, aten.masked_fill_.Tensor, aten.index_fill.int_Tensor, aten.index_fill_.int_Tensor,
+)  # fmt: skip
 
 
 class CudaPlan:
@@ -65,8 +71,8 @@ class CudaPlan:
         self._own.add(buffer)
         return buffer
 
-    def _new_view(self, like: View) -> View:
-        view = View.of_new_buffer(like.shape, like.dtype, self._gpu.device)
+    def _new_view(self, shape: tuple[int, ...], dtype: torch.dtype) -> View:
+        view = View.of_new_buffer(shape, dtype, self._gpu.device)
         self._own.add(view.buffer)
         return view
 
@@ -78,6 +84,11 @@ class CudaPlan:
             self._place_on_cpu(step)
         elif isinstance(step, Assertion):
             self._note_assertion(step.holds)
+        elif step.target in _NORMAL_DRAWS:
+            self._place_normal_draw(step)
+        elif _waits_for_the_gpu(step):
+            way_out = "Move it out of the function, or use `torch.where` if it fills part of a tensor."
+            raise CaptureRefused(f"its operator `{step.name}` waits for the GPU, which a CUDA graph cannot", way_out)
         elif all(self.is_on_gpu(view.buffer) for view in step.writes):
             args, kwargs = replace_nested((step.args, step.kwargs), View, self._uploaded)
             if step.name == "multinomial":
@@ -87,6 +98,18 @@ class CudaPlan:
             self._place_late(replace(step, args=replace_nested(step.args, View, self._kept_for_download)))
         else:
             raise CaptureRefused(f"its operator `{step.name}` on the GPU writes to the CPU's memory")
+
+    def _place_normal_draw(self, draw: Operator) -> None:
+        """PyTorch's own waits for the GPU to check the deviation. It then draws in this way, so the numbers match."""
+        (mean, deviation), [drawn] = draw.args, draw.writes
+        is_valid, all_valid = self._new_view(deviation.shape, torch.bool), self._new_view((), torch.bool)
+        self._place(Operator(aten.ge.Scalar, (deviation, 0), results=(is_valid,)))
+        self._place(Operator(aten.all.default, (is_valid,), results=(all_valid,)))
+        self._note_assertion(all_valid)
+        options = {"generator": draw.kwargs.get("generator"), "dtype": drawn.dtype, "device": self._gpu.device}
+        self._place(Operator(aten.randn.generator, (drawn.shape,), options, (drawn,)))
+        self._place(Operator(aten.mul_.Tensor, (drawn, deviation), results=(None,), mutated=(drawn,)))
+        self._place(Operator(aten.add_.Tensor, (drawn, mean), results=(None,), mutated=(drawn,)))
 
     def _place_on_cpu(self, step: Operator | Assertion) -> None:
         is_draw = isinstance(step, Operator) and step.is_random
@@ -106,7 +129,7 @@ class CudaPlan:
         if view.buffer in self._late:
             way_out = "Keep the value on the GPU, or split the function there."
             raise CaptureRefused("it copies a tensor to the CPU and back again", way_out)
-        staged, uploaded = View.of_new_buffer(view.shape, view.dtype, _CPU), self._new_view(view)
+        staged, uploaded = View.of_new_buffer(view.shape, view.dtype, _CPU), self._new_view(view.shape, view.dtype)
         self.before.append(Operator(aten.copy_.default, (staged, view), results=(None,), mutated=(staged,)))
         self.uploads.append((staged.buffer, uploaded.buffer))
         return uploaded
@@ -115,22 +138,28 @@ class CudaPlan:
         """The download waits until the graph has ended, so it needs a copy of what the tensor holds now."""
         if not self.is_on_gpu(view.buffer):
             return view
-        kept = self._new_view(view)
+        kept = self._new_view(view.shape, view.dtype)
         self.graph.append(Operator(aten.clone.default, (view,), {"memory_format": torch.contiguous_format}, (kept,)))
         return kept
 
     def _note_assertion(self, holds: View) -> None:
         holds = holds._replace(shape=(), strides=())
-        earlier, self.all_held = self.all_held or holds, self._new_view(holds)
+        earlier, self.all_held = self.all_held or holds, self._new_view((), torch.bool)
         self.graph.append(Operator(aten.logical_and.default, (earlier, holds), results=(self.all_held,)))
 
     def _harmless_after_failure(self, weights: View) -> View:
         """A graph runs on after an assertion has failed. Sampling from NaN would then bring down the whole device."""
         if self.all_held is None:
             return weights
-        harmless = self._new_view(weights)
+        harmless = self._new_view(weights.shape, weights.dtype)
         self.graph.append(Operator(aten.where.ScalarOther, (self.all_held, weights, 1.0), results=(harmless,)))
         return harmless
+
+
+def _waits_for_the_gpu(step: Operator) -> bool:
+    if step.name in ("index_put", "index_put_"):  # it must know how many elements a mask picks
+        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in step.args[1])
+    return step.target in _WAIT_FOR_THE_GPU
 
 
 def _moved(step: Operator | Assertion, stand_ins: dict[Buffer, Buffer]) -> Operator | Assertion:

@@ -9,7 +9,7 @@ from hotloop.capture.cuda.gpu import Gpu
 from hotloop.capture.cuda.plan import CudaPlan
 from hotloop.capture.interpreter import TapeMemory, place_in
 from hotloop.capture.passes import last_uses
-from hotloop.capture.tape import Assertion, Buffer, Operator, RunPlainInstead, Tape, View
+from hotloop.capture.tape import Assertion, Buffer, Operator, RunPlainInstead, Storage, Tape, View
 
 _ALIGNMENT = 256  # bytes, as in CUDA's own allocations
 
@@ -26,11 +26,11 @@ class CudaReplayer:
         self._tape, self._gpu = tape, gpu
         self._plan = plan = CudaPlan(tape, gpu)
         self.left_to_pytorch: list[str] = []
-        self._places = {buffer: _allocate(buffer) for buffer in plan.inputs.values()}
+        self._places = {buffer: _allocate(buffer) for buffer in (*plan.inputs.values(), *_never_returned(tape))}
         self._staging, self._uploaded = self._place_uploads()
         self._launch: Callable[[], None] | None = None
 
-        self._has_checks = any(isinstance(step, Assertion) for step in tape.steps)
+        self._has_checks = plan.all_held is not None or any(isinstance(step, Assertion) for step in tape.steps)
         self._generators = [torch.default_generator, gpu.default_generator, *tape.generators]
         self._state_on_gpu = _SavedMemory([each for each in tape.written_state if gpu.holds(each)])
         self._state_on_cpu = _SavedMemory([each for each in tape.written_state if not gpu.holds(each)])
@@ -146,6 +146,13 @@ class _SavedMemory:
 
     def restore(self) -> None:
         _copy_all(self.memory, self._copies)
+
+
+def _never_returned(tape: Tape) -> set[Buffer]:
+    """Return the temporaries that are only written in place, as is one that `torch.FloatTensor(array)` makes."""
+    operators = [step for step in tape.steps if isinstance(step, Operator)]
+    mutated = {view.buffer for step in operators for view in step.mutated if view.buffer.storage is Storage.TEMPORARY}
+    return mutated - {view.buffer for step in operators for view in step.results if view is not None}
 
 
 def _allocate(buffer: Buffer) -> torch.Tensor:
