@@ -1,6 +1,7 @@
 """Native code for float32 networks on a CPU, compiled by Numba and kept in a cache on disk.
 
 - `jit` holds the decorators that compile a function, and `cache` keeps the results between runs.
+- `machine_code` compiles LLVM IR without Numba, for capture. Both store their code through `cache_folder`.
 - `tile` is the matrix kernel.
 - `elementwise` and `tanh` are activations, pooling and dropout, with their derivatives.
 - `sums` adds up vectors in a fixed order.

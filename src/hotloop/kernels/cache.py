@@ -11,7 +11,6 @@ import pickle
 import platform
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,9 +20,7 @@ import numba
 from llvmlite import binding
 from numba.core import codegen, compiler, serialize
 
-from hotloop.atomic import write_atomically
-from hotloop.errors import HotloopError
-from hotloop.kernels.cache_folder import cache_folder
+from hotloop.kernels.cache_folder import load_code, store_code
 
 _NUMBA_CONFIG: Any = numba.config
 _DIGEST_LENGTH = 20
@@ -39,23 +36,16 @@ class KernelCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the kernel for these types of argument, or None if it has to be compiled."""
-        try:
-            stored = pickle.loads(self._path(signature).read_bytes())
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):  # RuntimeError: the user has no home
-            return None
-        return compiler.CompileResult._rebuild(context, *stored)
+        stored = load_code(self._file_name(signature))
+        return None if stored is None else compiler.CompileResult._rebuild(context, *pickle.loads(stored))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Store a kernel. If the folder is full or cannot be written, the next run compiles it again."""
-        with suppress(OSError, RuntimeError, HotloopError):
-            path = self._path(signature)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, serialize.dumps(compiled._reduce()))
+        store_code(self._file_name(signature), serialize.dumps(compiled._reduce()))
 
-    def _path(self, signature: Any) -> Path:
+    def _file_name(self, signature: Any) -> str:
         package = ".".join(self._module.split(".")[:2])  # such as hotloop.train
         overload = _digest(self._module, str(signature))
-        return cache_folder() / _build_digest(package) / f"{self._name}-{overload}.kernel"
+        return f"{_build_digest(package)}/{self._name}-{overload}.kernel"
 
 
 def target_features() -> str:

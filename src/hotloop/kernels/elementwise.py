@@ -13,7 +13,7 @@ _ONE = np.float32(1)
 
 @subroutine
 def pool(sums: Floats, window: int, columns: int, outputs: Floats, winners: Floats) -> None:
-    """The first of equal values wins, as in PyTorch."""
+    """Take the largest of each `window` rows, and note its place. Of equal values the first wins, as in PyTorch."""
     for start in range(0, outputs.size, columns):
         best, winner, first = outputs[start:], winners[start:], sums[start * window :]
         for column in range(columns):

@@ -1,19 +1,13 @@
 """Compile LLVM IR to machine code, keep the result on disk, and load it. This needs neither Numba nor a C compiler."""
 
 import hashlib
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
 from llvmlite import binding
 
-from hotloop.atomic import write_atomically
-from hotloop.errors import HotloopError
-from hotloop.kernels.cache_folder import cache_folder
-
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
+from hotloop.kernels.cache_folder import load_code, store_code
 
 
 class Processor(NamedTuple):
@@ -72,19 +66,10 @@ def _target_machine(processor: Processor) -> Any:
 
 
 def _cached_object(ir: str, processor: Processor) -> bytes:
-    """A stored file starts with a checksum, since damaged machine code would crash the process, or worse."""
-    with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home
-        stored = _path(ir, processor).read_bytes()
-        if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
-            return stored[_CHECKSUM_BYTES:]
-    code = compile_object(ir, processor)
-    with suppress(OSError, RuntimeError, HotloopError):  # the next run compiles it again
-        path = _path(ir, processor)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, hashlib.sha256(code).digest() + code)
-    return code
-
-
-def _path(ir: str, processor: Processor) -> Path:
     digest = hashlib.sha256("\0".join([ir, *processor, llvmlite.__version__]).encode()).hexdigest()
-    return cache_folder() / "capture" / f"{digest}.o"
+    name = f"capture/{digest}.o"
+    code = load_code(name)
+    if code is None:
+        code = compile_object(ir, processor)
+        store_code(name, code)
+    return code

@@ -81,10 +81,8 @@ def _tile_of(height: int, panels: int) -> Any:
                 for right, total in zip(rights, totals, strict=True):
                     builder.store(multiply_add(builder, factor, right, builder.load(total)), total)
 
-        adds, starts = (
-            builder.icmp_signed("==", initial.nitems, constant(0)),
-            vectors_at(initial, constant(0), initial_step),
-        )
+        adds = builder.icmp_signed("==", initial.nitems, constant(0))
+        starts = vectors_at(initial, constant(0), initial_step)
         for is_real, number, totals in zip(exists, numbers, sums, strict=True):
             with builder.if_then(is_real, likely=True):
                 targets = vectors_at(out, look_up(out_rows, number), out_step)

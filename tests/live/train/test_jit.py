@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-import hotloop
+import hotloop.train
 from hotloop.kernels import cache
 
 CALLEE = "from hotloop.kernels.jit import subroutine\n@subroutine\ndef inner(): return {}\n"
@@ -42,6 +42,13 @@ def test_a_read_only_install_is_cached_until_a_callee_changes(package, tmp_path)
     assert call(package, tmp_path / "cache") == "1 cached\n"
     (package / "train/callee.py").write_text(CALLEE.format(2))
     assert call(package, tmp_path / "cache") == "2 compiled\n"
+
+
+def test_a_damaged_kernel_is_compiled_again(package, tmp_path):
+    call(package, tmp_path / "cache")
+    (stored,) = (tmp_path / "cache").rglob("*.kernel")
+    stored.write_bytes(stored.read_bytes().replace(b"numba", b"numbo"))
+    assert call(package, tmp_path / "cache") == "1 compiled\n"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
