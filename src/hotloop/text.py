@@ -1,4 +1,4 @@
-"""Wording helpers that every part of hotloop shares."""
+"""Write numbers, times, sizes and lists for people to read."""
 
 import re
 from collections.abc import Sequence

@@ -1,10 +1,12 @@
 """Split a call's arguments into what may change freely, and a signature that selects a variant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
+
+from hotloop import text
 
 FLOATS = frozenset({float, np.float64, np.float32})
 CONSTANTS = frozenset({type(None), bool, int, str, np.bool_, np.int32, np.int64, torch.dtype, torch.device})
@@ -36,7 +38,7 @@ class CallArguments:
     def describe(self) -> str:
         """Return the shapes and the flags that tell this call from others, for a report."""
         leaves: list[Any] = [*self.tensors, *self.arrays]
-        shapes = [str(list(leaf.shape)) for leaf in leaves]
+        shapes = [text.shape(leaf.shape) for leaf in leaves]
         constants = [repr(part[1]) for part in self.parts if type(part) is tuple and part[0] in CONSTANTS]
         return ", ".join([*shapes, *constants])
 
@@ -81,6 +83,21 @@ def children_of(value: Any) -> dict[Any, Any] | None:
     if hasattr(value, "__dict__"):
         return dict(vars(value))
     return {name: getattr(value, name) for name in fields if hasattr(value, name)}
+
+
+def parts_of(value: Any) -> dict[Any, Any] | None:
+    """Do as `children_of` does, but also open other kinds of tuple, such as the one that `x.max(1)` returns."""
+    return dict(enumerate(value)) if isinstance(value, tuple) else children_of(value)
+
+
+def leaves_of(value: Any) -> Iterator[Any]:
+    """Yield everything inside a value that is not itself a container."""
+    parts = parts_of(value)
+    if parts is None:
+        yield value
+    else:
+        for part in parts.values():
+            yield from leaves_of(part)
 
 
 def is_named_tuple(value: Any) -> bool:

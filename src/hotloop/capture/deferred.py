@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from hotloop.capture.interpreter import TapeMemory
-from hotloop.capture.tape import Assertion, Buffer, Operator, Storage, Tape, View, replace_nested
+from hotloop.capture.tape import Assertion, Buffer, Operator, Storage, Tape, View, replace_nested, views_of
 
 _PRODUCTS = {"mm", "addmm", "bmm", "convolution_backward"}
 
@@ -41,7 +41,7 @@ def split_unused_gradients(tape: Tape, gradients: set[Buffer]) -> tuple[Tape, Ta
             written_later.update(view.buffer for view in step.writes)
     if not any(isinstance(step, Operator) and step.name in _PRODUCTS for step in later):
         return tape, None
-    used = dict.fromkeys(view.buffer for step in later for view in (*step.reads, *step.writes))
+    used = dict.fromkeys(view.buffer for view in views_of(later))
     inputs = [
         View.of_whole(buffer) for buffer in used if buffer.storage is Storage.TEMPORARY and buffer in written_later
     ]

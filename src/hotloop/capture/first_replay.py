@@ -4,13 +4,13 @@ This catches a back end that is wrong on this machine. Later calls are the guard
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from hotloop.capture.arguments import CallArguments, children_of
+from hotloop.capture.arguments import CallArguments, leaves_of
 from hotloop.capture.deferred import real_gradient_of
 from hotloop.capture.record.call import RecordedCall
 from hotloop.capture.replay import Replay
@@ -91,7 +91,7 @@ def _difference(before: Snapshot, plain: Snapshot, replayed: Snapshot) -> str | 
 
 
 def _same_results(actual: Any, expected: Any) -> bool:
-    actual_leaves, expected_leaves = list(_leaves(actual)), list(_leaves(expected))
+    actual_leaves, expected_leaves = list(leaves_of(actual)), list(leaves_of(expected))
     return len(actual_leaves) == len(expected_leaves) and all(map(_same_leaf, actual_leaves, expected_leaves))
 
 
@@ -104,15 +104,6 @@ def _same_leaf(actual: Any, expected: Any) -> bool:
     if not expected.is_floating_point():
         return torch.equal(actual, expected)
     return _distance(actual, expected) <= _RELATIVE * _norm(expected) + _ABSOLUTE * math.sqrt(expected.numel())
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    children = dict(enumerate(value)) if isinstance(value, tuple) else children_of(value)
-    if children is None:
-        yield value
-    else:
-        for child in children.values():
-            yield from _leaves(child)
 
 
 def _norm(tensor: Any) -> float:

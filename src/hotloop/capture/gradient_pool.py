@@ -10,7 +10,7 @@ from hotloop.capture.deferred import DeferredGradient, PendingWork
 from hotloop.capture.guard.facts import layout_check
 from hotloop.capture.tape import Tape, View
 
-_MARKS_OF_A_TENSOR = 5
+_MARKS_OF_A_TENSOR = 5  # how many numbers `_marks` gives for each one
 _data_pointer = torch.Tensor.data_ptr
 _tensor_use_count = torch.Tensor._use_count  # type: ignore[attr-defined]
 _storage_use_count = torch._C._storage_Use_Count

@@ -52,7 +52,7 @@ class TapeMemory:
         dying = [buffer for buffer in dying if buffer.storage is Storage.TEMPORARY and buffer not in self._places]
         if is_ready and operator.name in _DRAWS and not dying:
             return partial(getattr(args[0], operator.name), *args[1:], **kwargs)
-        self._returned_views.update((view.buffer, view) for view in operator.results if view is not None)
+        self._returned_views.update((view.buffer, view) for view in operator.returned)
         function = operator.target
         if "rnn" in operator.name:
             function = torch.set_grad_enabled(operator.grad_enabled)(function)
@@ -87,4 +87,4 @@ class TapeMemory:
 
 def place_in(block: torch.Tensor, start: int, buffer: Buffer) -> torch.Tensor:
     """Return the memory for a buffer that starts so many bytes into a block of bytes."""
-    return block[start : start + buffer.size * buffer.dtype.itemsize].view(buffer.dtype)
+    return block[start : start + buffer.nbytes].view(buffer.dtype)

@@ -1,14 +1,16 @@
 """The tape: one call's operators, over numbered blocks of memory. Both back ends start from it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 
+Found = TypeVar("Found")
+CPU = torch.device("cpu")
 # These raise an error for some values, such as an index that is out of range, even if their result is never used.
 _CHECK_VALUES = {
     "binary_cross_entropy", "embedding", "gather", "index", "index_add", "index_put", "index_select",
@@ -37,6 +39,14 @@ class Buffer:
     storage: Storage = Storage.TEMPORARY
     memory: torch.Tensor | None = None
     """A fixed buffer's elements, as a tensor of one dimension."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def padded_bytes(self, alignment: int) -> int:
+        """Return its size in bytes, rounded up to a multiple of the alignment."""
+        return -(-self.nbytes // alignment) * alignment
 
 
 class View(NamedTuple):
@@ -141,17 +151,26 @@ class Operator:
     grad_enabled: bool = False
     """Recurrent layers look at this to decide whether to keep what their backward pass needs."""
 
+    @staticmethod
+    def in_place(target: Any, view: View, *args: Any, **kwargs: Any) -> "Operator":
+        """Return a call of an operator such as `copy_`, which changes its first argument and returns it."""
+        return Operator(target, (view, *args), kwargs, results=(None,), mutated=(view,))
+
     @property
     def name(self) -> str:
         return str(self.target.overloadpacket.__name__)
 
     @property
     def reads(self) -> list[View]:
-        return list(views_in((self.args, self.kwargs)))
+        return list(find_nested((self.args, self.kwargs), View))
 
     @property
     def writes(self) -> list[View]:
-        return [*self.mutated, *(view for view in self.results if view is not None)]
+        return [*self.mutated, *self.returned]
+
+    @property
+    def returned(self) -> list[View]:
+        return [view for view in self.results if view is not None]
 
     @property
     def is_random(self) -> bool:
@@ -160,6 +179,11 @@ class Operator:
     @property
     def has_effect(self) -> bool:
         return self.is_random or not self.writes or self.name.removesuffix("_") in _CHECK_VALUES
+
+    def with_views(self, replacement: Callable[[View], View]) -> "Operator":
+        """Return the same step with each of its views replaced."""
+        fields = ("args", "kwargs", "results", "mutated")
+        return replace(self, **{name: replace_nested(getattr(self, name), View, replacement) for name in fields})
 
 
 @dataclass(eq=False)
@@ -177,6 +201,9 @@ class Assertion:
     def reads(self) -> list[View]:
         return [self.holds]
 
+    def with_views(self, replacement: Callable[[View], View]) -> "Assertion":
+        return replace(self, holds=replacement(self.holds))
+
 
 @dataclass
 class Tape:
@@ -191,23 +218,23 @@ class Tape:
     @cached_property
     def device(self) -> torch.device:
         """The GPU that any step uses, or else the CPU."""
-        devices = (view.buffer.device for step in self.steps for view in (*step.reads, *step.writes))
-        return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+        devices = (view.buffer.device for view in views_of(self.steps))
+        return next((device for device in devices if device.type != "cpu"), CPU)
+
+    @property
+    def operators(self) -> list[Operator]:
+        return [step for step in self.steps if isinstance(step, Operator)]
 
     @cached_property
     def generators(self) -> list[torch.Generator]:
         """The random generators that are passed to operators. The default ones are not among them."""
-        generators: list[torch.Generator] = []
-        for step in self.steps:
-            if isinstance(step, Operator):
-                replace_nested((step.args, step.kwargs), torch.Generator, generators.append)
-        return generators
+        return list(find_nested([(step.args, step.kwargs) for step in self.operators], torch.Generator))
 
     @cached_property
     def temporary_bytes(self) -> int:
         """The most memory that a back end can need for it."""
         buffers = {view.buffer for step in self.steps for view in step.writes}
-        return sum(each.size * each.dtype.itemsize for each in buffers if each.storage is Storage.TEMPORARY)
+        return sum(each.nbytes for each in buffers if each.storage is Storage.TEMPORARY)
 
     @cached_property
     def written_state(self) -> list[Buffer]:
@@ -230,15 +257,24 @@ class Replayer(Protocol):
         """Return the tape's results. The next run may overwrite them."""
 
 
-def views_in(value: Any) -> Iterator[View]:
-    """Yield the views in an operator's arguments, however deeply they are nested."""
-    if isinstance(value, View):
+def views_of(steps: Iterable[Step]) -> list[View]:
+    """Return every view that these steps read or write, in order."""
+    return [view for step in steps for view in (*step.reads, *step.writes)]
+
+
+def find_nested(value: Any, kind: type[Found]) -> Iterator[Found]:
+    """Yield everything of one kind in an operator's arguments, however deeply it is nested."""
+    if isinstance(value, kind):
         yield value
     elif isinstance(value, list | tuple):
         for each in value:
-            yield from views_in(each)
+            yield from find_nested(each, kind)
     elif isinstance(value, dict):
-        yield from views_in(list(value.values()))
+        yield from find_nested(list(value.values()), kind)
+
+
+def has_nested(value: Any, kind: type) -> bool:
+    return any(True for _ in find_nested(value, kind))
 
 
 def replace_nested(value: Any, kind: type, replacement: Callable[[Any], Any]) -> Any:
@@ -250,6 +286,11 @@ def replace_nested(value: Any, kind: type, replacement: Callable[[Any], Any]) ->
     if type(value) is dict:
         return {key: replace_nested(each, kind, replacement) for key, each in value.items()}
     return value
+
+
+def has_mask(indices: Sequence[View | torch.Tensor | None]) -> bool:
+    """Whether any of an indexing operator's indices is a mask, so that the number of elements depends on its values."""
+    return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in indices)
 
 
 def as_sequence(returned: Any) -> Sequence[Any]:

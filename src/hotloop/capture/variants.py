@@ -49,11 +49,9 @@ class VariantTable:
             for variant in self._variants.get(arguments.signature, ()):
                 if variant.accepts(arguments):
                     variant.last_call = self._log.calls
-                    return (
-                        variant.run(arguments)
-                        if variant.stage is Stage.REPLAYING
-                        else self._advance(variant, arguments)
-                    )
+                    if variant.stage is Stage.REPLAYING:
+                        return variant.run(arguments)
+                    return self._advance(variant, arguments)
             return self._on_miss(arguments)
         finally:
             self._lock.release()

@@ -21,5 +21,4 @@ def drawn_in_place(step: Operator | Assertion) -> Operator | Assertion:
         return step
     [target] = step.writes
     bounds = (0, *step.args[:-1])[-2:] if step.name == "randint" else ()  # the size comes last, and `low` is optional
-    options = {"generator": step.kwargs.get("generator")}
-    return Operator(_FILLS[step.name], (target, *bounds), options, results=(None,), mutated=(target,))
+    return Operator.in_place(_FILLS[step.name], target, *bounds, generator=step.kwargs.get("generator"))

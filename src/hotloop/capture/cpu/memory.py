@@ -26,15 +26,11 @@ def plan_memory(steps: Sequence[Step], buffers: set[Buffer], kept: Iterable[View
     for buffer, position in first_use.items():
         for dead in sorted((each for each in in_use if last_use[each] < position), key=last_use.__getitem__):
             in_use.remove(dead)
-            free[_padded_bytes(dead)].append(offsets[dead])
-        size = _padded_bytes(buffer)
+            free[dead.padded_bytes(ALIGNMENT)].append(offsets[dead])
+        size = buffer.padded_bytes(ALIGNMENT)
         if free[size]:
             offsets[buffer] = free[size].pop()
         else:
             offsets[buffer], total = total, total + size
         in_use.append(buffer)
     return offsets, total
-
-
-def _padded_bytes(buffer: Buffer) -> int:
-    return -(-buffer.size * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT

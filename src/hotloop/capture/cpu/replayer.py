@@ -16,7 +16,7 @@ from hotloop.capture.cpu.memory import ALIGNMENT, plan_memory
 from hotloop.capture.cpu.statements import FusedStep
 from hotloop.capture.interpreter import TapeMemory, place_in
 from hotloop.capture.passes import last_uses, remove_dead_steps
-from hotloop.capture.tape import Buffer, Operator, Storage, Tape
+from hotloop.capture.tape import Buffer, Operator, Storage, Tape, views_of
 from hotloop.kernels.machine_code import MachineCode, Processor, this_processor
 
 _ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
@@ -33,12 +33,12 @@ class CpuPlan:
     def __init__(self, tape: Tape, processor: Processor) -> None:
         tape = replace(tape, steps=list(map(drawn_in_place, tape.steps)))
         self.steps = fuse(remove_dead_steps(lower_with_channels_last(tape), tape.results), tape.results)
-        views = [*(view for step in self.steps for view in (*step.reads, *step.writes)), *tape.results]
-        returned = {view.buffer for step in self.operators for view in step.results if view is not None}
+        views = [*views_of(self.steps), *tape.results]
+        returned = {view.buffer for step in self.operators for view in step.returned}
         temporaries = {view.buffer for view in views if view.buffer.storage is Storage.TEMPORARY}
         self.offsets, end = plan_memory(self.steps, temporaries - returned, tape.results)
         scratch = scratch_for(self.steps, processor)
-        self.offsets[scratch], self.block_bytes = end, end + scratch.size * scratch.dtype.itemsize
+        self.offsets[scratch], self.block_bytes = end, end + scratch.nbytes
 
         self.slots = {view.buffer: slot for slot, view in enumerate(tape.per_call)}
         self.block_slot = len(tape.per_call)
@@ -116,7 +116,7 @@ class CpuReplayer:
         self, operator: Operator, slots: dict[Buffer, int], dying: dict[Any, list[Buffer]]
     ) -> Callable[[], object]:
         run_operator = self._memory.action_for(operator, dying.get(operator, []))
-        returned = [view.buffer for view in operator.results if view and view.buffer.storage is Storage.TEMPORARY]
+        returned = [view.buffer for view in operator.returned if view.buffer.storage is Storage.TEMPORARY]
         if not returned:
             return run_operator
         table, tensors = self._table, self._memory.returned

@@ -10,10 +10,9 @@ import torch
 
 from hotloop.capture.cuda.gpu import Gpu
 from hotloop.capture.refusal import CaptureRefused
-from hotloop.capture.tape import Assertion, Buffer, Operator, Tape, View, replace_nested
+from hotloop.capture.tape import CPU, Assertion, Buffer, Operator, Tape, View, has_mask, replace_nested
 
 aten = torch.ops.aten
-_CPU = torch.device("cpu")
 _TRANSFERS = ("_to_copy", "copy_")
 _NORMAL_DRAWS = (aten.normal.Tensor_Tensor, aten.normal.float_Tensor)
 # These read a tensor's value in their own native code. That would fail a capture, and may leave CUDA unusable.
@@ -45,31 +44,25 @@ class CudaPlan:
 
         stand_ins = self._stand_in_for_per_call(tape)
         for step in tape.steps:
-            self._place(_moved(step, stand_ins))
+            self._place(step.with_views(lambda view: view._replace(buffer=stand_ins.get(view.buffer, view.buffer))))
 
     def is_on_gpu(self, buffer: Buffer) -> bool:
         return buffer in self._own or self._gpu.holds(buffer)
 
     def _stand_in_for_per_call(self, tape: Tape) -> dict[Buffer, Buffer]:
-        operators = [step for step in tape.steps if isinstance(step, Operator)]
-        returned = {view.buffer for step in operators for view in step.results if view is not None}
-        written = {view.buffer for step in operators for view in step.writes}
+        returned = {view.buffer for step in tape.operators for view in step.returned}
+        written = {view.buffer for step in tape.steps for view in step.writes}
         read = {view.buffer for step in tape.steps for view in step.reads}
         stand_ins = {}
         for position, view in enumerate(tape.per_call):
             buffer = view.buffer
             if self._gpu.holds(buffer) and (buffer in read or buffer in written):
-                stand_ins[buffer] = self._on_gpu(buffer)
+                stand_ins[buffer] = self._new_view((buffer.size,), buffer.dtype).buffer
                 if buffer not in returned:
                     self.inputs[position] = stand_ins[buffer]
                 if buffer in written:
                     self.outputs[position] = stand_ins[buffer]
         return stand_ins
-
-    def _on_gpu(self, like: Buffer) -> Buffer:
-        buffer = Buffer(like.size, like.dtype, self._gpu.device)
-        self._own.add(buffer)
-        return buffer
 
     def _new_view(self, shape: tuple[int, ...], dtype: torch.dtype) -> View:
         view = View.of_new_buffer(shape, dtype, self._gpu.device)
@@ -78,7 +71,7 @@ class CudaPlan:
 
     def _place(self, step: Operator | Assertion) -> None:
         buffers = [view.buffer for view in (*step.reads, *step.writes)]
-        if any(buffer.device != _CPU and not self.is_on_gpu(buffer) for buffer in buffers):
+        if any(buffer.device != CPU and not self.is_on_gpu(buffer) for buffer in buffers):
             raise CaptureRefused("it uses more than one GPU", "Capture each device's work by itself.")
         if not any(map(self.is_on_gpu, buffers)):
             self._place_on_cpu(step)
@@ -108,8 +101,8 @@ class CudaPlan:
         self._note_assertion(all_valid)
         options = {"generator": draw.kwargs.get("generator"), "dtype": drawn.dtype, "device": self._gpu.device}
         self._place(Operator(aten.randn.generator, (drawn.shape,), options, (drawn,)))
-        self._place(Operator(aten.mul_.Tensor, (drawn, deviation), results=(None,), mutated=(drawn,)))
-        self._place(Operator(aten.add_.Tensor, (drawn, mean), results=(None,), mutated=(drawn,)))
+        self._place(Operator.in_place(aten.mul_.Tensor, drawn, deviation))
+        self._place(Operator.in_place(aten.add_.Tensor, drawn, mean))
 
     def _place_on_cpu(self, step: Operator | Assertion) -> None:
         is_draw = isinstance(step, Operator) and step.is_random
@@ -129,8 +122,8 @@ class CudaPlan:
         if view.buffer in self._late:
             way_out = "Keep the value on the GPU, or split the function there."
             raise CaptureRefused("it copies a tensor to the CPU and back again", way_out)
-        staged, uploaded = View.of_new_buffer(view.shape, view.dtype, _CPU), self._new_view(view.shape, view.dtype)
-        self.before.append(Operator(aten.copy_.default, (staged, view), results=(None,), mutated=(staged,)))
+        staged, uploaded = View.of_new_buffer(view.shape, view.dtype, CPU), self._new_view(view.shape, view.dtype)
+        self.before.append(Operator.in_place(aten.copy_.default, staged, view))
         self.uploads.append((staged.buffer, uploaded.buffer))
         return uploaded
 
@@ -158,15 +151,5 @@ class CudaPlan:
 
 def _waits_for_the_gpu(step: Operator) -> bool:
     if step.name in ("index_put", "index_put_"):  # it must know how many elements a mask picks
-        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in step.args[1])
+        return has_mask(step.args[1])
     return step.target in _WAIT_FOR_THE_GPU
-
-
-def _moved(step: Operator | Assertion, stand_ins: dict[Buffer, Buffer]) -> Operator | Assertion:
-    def move(view: View) -> View:
-        return view._replace(buffer=stand_ins.get(view.buffer, view.buffer))
-
-    if isinstance(step, Assertion):
-        return replace(step, holds=move(step.holds))
-    args, kwargs, results, mutated = replace_nested((step.args, step.kwargs, step.results, step.mutated), View, move)
-    return replace(step, args=args, kwargs=kwargs, results=results, mutated=mutated)

@@ -66,7 +66,7 @@ class CudaReplayer:
     def _place_uploads(self) -> tuple[torch.Tensor, torch.Tensor]:
         starts = [0]
         for staged, _ in self._plan.uploads:
-            starts.append(starts[-1] + -(-staged.size * staged.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT)
+            starts.append(starts[-1] + staged.padded_bytes(_ALIGNMENT))
         blocks = [torch.zeros(starts[-1], dtype=torch.uint8, device=each) for each in ("cpu", self._gpu.device)]
         for start, buffers in zip(starts, self._plan.uploads, strict=False):
             for block, buffer in zip(blocks, buffers, strict=True):
@@ -150,9 +150,9 @@ class _SavedMemory:
 
 def _never_returned(tape: Tape) -> set[Buffer]:
     """Return the temporaries that are only written in place, as is one that `torch.FloatTensor(array)` makes."""
-    operators = [step for step in tape.steps if isinstance(step, Operator)]
-    mutated = {view.buffer for step in operators for view in step.mutated if view.buffer.storage is Storage.TEMPORARY}
-    return mutated - {view.buffer for step in operators for view in step.results if view is not None}
+    mutated = {view.buffer for step in tape.operators for view in step.mutated}
+    returned = {view.buffer for step in tape.operators for view in step.returned}
+    return {buffer for buffer in mutated - returned if buffer.storage is Storage.TEMPORARY}
 
 
 def _allocate(buffer: Buffer) -> torch.Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hotloop.capture.arguments import CallArguments
 from hotloop.capture.refusal import CaptureRefused
-from hotloop.capture.tape import Buffer, Tape
+from hotloop.capture.tape import Buffer, Tape, views_of
 
 
 class WrittenMemory:
@@ -15,7 +15,7 @@ class WrittenMemory:
 
     def __init__(self, tape: Tape) -> None:
         written = set(tape.written_state)
-        used = {view.buffer for step in tape.steps for view in (*step.reads, *step.writes)}
+        used = {view.buffer for view in views_of(tape.steps)}
         in_order = sorted((each for each in used if each.memory is not None and each.size), key=_extent)
         for first, second in pairwise(in_order):
             if _extent(second)[0] < _extent(first)[1] and (first in written or second in written):
@@ -35,7 +35,7 @@ class WrittenMemory:
 
 def _extent(buffer: Buffer) -> tuple[int, int]:
     assert buffer.memory is not None
-    return buffer.memory.data_ptr(), buffer.memory.data_ptr() + buffer.size * buffer.dtype.itemsize
+    return buffer.memory.data_ptr(), buffer.memory.data_ptr() + buffer.nbytes
 
 
 def _address_of(array: np.ndarray) -> int:

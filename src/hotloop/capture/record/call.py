@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hotloop.capture.arguments import FLOATS, CallArguments, substitute
+from hotloop.capture.arguments import FLOATS, CallArguments, leaves_of, substitute
 from hotloop.capture.guard.facts import StateGuard
 from hotloop.capture.guard.trace import LineTrace
 from hotloop.capture.passes import remove_dead_steps
@@ -24,7 +24,7 @@ from hotloop.capture.record.optimizers import recording_optimizers, watching_rat
 from hotloop.capture.record.returns import ArgumentReader, ResultBuilder, ReturnRecorder
 from hotloop.capture.record.source import refuse_error_handlers
 from hotloop.capture.refusal import MOVE_IT_OUT, CaptureRefused
-from hotloop.capture.tape import Buffer, Storage, Tape, replace_nested
+from hotloop.capture.tape import Buffer, Storage, Tape, has_nested, replace_nested
 
 
 @dataclass
@@ -173,10 +173,8 @@ def _array_reader(index: int) -> ArgumentReader:
     return lambda arguments: torch.from_numpy(arguments.arrays[index])
 
 
-def _identities(value: Any) -> list[Any]:
-    leaves: list[Any] = []
-    substitute(value, lambda leaf: leaves.append(leaf) or leaf)  # type: ignore[func-returns-value]
-    return [id(leaf) for leaf in leaves]
+def _identities(value: Any) -> list[int]:
+    return [id(leaf) for leaf in leaves_of(value)]
 
 
 @contextmanager
@@ -188,7 +186,8 @@ def _watching_arithmetic(guard: StateGuard, inputs: InputRecorder) -> Iterator[N
             if not kwargs and any(isinstance(each, MovingNumber) for each in args):
                 return apply(function, *args)
             args, kwargs = replace_nested((args, kwargs), MovingNumber, MovingNumber.pinned)
-            replace_nested((args, kwargs), WatchedArray, lambda _: inputs.on_numpy_work())
+            if has_nested((args, kwargs), WatchedArray):
+                inputs.on_numpy_work()
             return function(*args, **kwargs)
 
         return watched_function

@@ -93,11 +93,9 @@ class GradientRecorder:
         if buffer.storage is Storage.TEMPORARY and buffer not in claimed and view.numel == view.span == buffer.size:
             buffer.storage = Storage.PER_CALL
             return view
-        strides = torch.empty(view.shape, device="meta").stride()
-        copy = View(Buffer(view.numel, view.dtype, buffer.device, Storage.PER_CALL), 0, view.shape, strides)
-        self._operators.steps.append(
-            Operator(torch.ops.aten.copy_.default, (copy, view), results=(None,), mutated=(copy,))
-        )
+        copy = View.of_new_buffer(view.shape, view.dtype, buffer.device)
+        copy.buffer.storage = Storage.PER_CALL
+        self._operators.steps.append(Operator.in_place(torch.ops.aten.copy_.default, copy, view))
         return copy
 
 

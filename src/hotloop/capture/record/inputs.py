@@ -11,7 +11,7 @@ from hotloop.capture.record.arrays import WatchedArray, unwatched, watched
 from hotloop.capture.record.numbers import Formula, MovingNumber, NumberConditions
 from hotloop.capture.record.operators import OperatorRecorder
 from hotloop.capture.refusal import CaptureRefused, SourceLine
-from hotloop.capture.tape import Buffer, Operator, Storage, View, replace_nested
+from hotloop.capture.tape import Buffer, Operator, Storage, View, has_nested
 
 aten = torch.ops.aten
 Array = np.ndarray[Any, Any]
@@ -101,7 +101,7 @@ class InputRecorder:
 
     def _find(self, address: int) -> tuple[Buffer, int] | None:
         for start, buffer in self._regions:
-            if start <= address < start + buffer.size * buffer.dtype.itemsize:
+            if start <= address < start + buffer.nbytes:
                 return buffer, (address - start) // buffer.dtype.itemsize
         return None
 
@@ -122,13 +122,9 @@ class InputRecorder:
                     number.pinned()
             source = self._operators.add_storage(tensor.clone(), Storage.FIXED)
         target = self._operators.add_storage(tensor)
-        self._operators.steps.append(Operator(aten.copy_.default, (target, source), results=(None,), mutated=(target,)))
+        self._operators.steps.append(Operator.in_place(aten.copy_.default, target, source))
 
 
 def _has_tensor_in_list(arguments: Any) -> bool:
     """Whether a tensor lies in a list or a tuple among a call's arguments."""
-    found: list[torch.Tensor] = []
-    for argument in arguments or ():
-        if isinstance(argument, list | tuple):
-            replace_nested(list(argument), torch.Tensor, found.append)
-    return bool(found)
+    return any(isinstance(each, list | tuple) and has_nested(each, torch.Tensor) for each in arguments or ())

@@ -15,7 +15,7 @@ from hotloop.capture.record.inputs import InputRecorder
 from hotloop.capture.record.numbers import MovingNumber
 from hotloop.capture.record.operators import READS_A_VALUE, RETURN_THE_TENSOR, OperatorRecorder
 from hotloop.capture.record.returns import ReturnRecorder
-from hotloop.capture.tape import Assertion, replace_nested
+from hotloop.capture.tape import Assertion, has_nested, replace_nested
 
 _READS = {"item", "tolist", "__float__", "__int__"}
 _OPAQUE_READS = {"__array__", "__dlpack__", "__repr__", "__format__", "__reduce_ex__", "__deepcopy__", "data_ptr"}
@@ -59,14 +59,14 @@ class MethodRecorder(TorchFunctionMode):
         return self._call(func, name, args, kwargs)
 
     def _call(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
-        if name in ("__getitem__", "__setitem__") and _contains(args[1], WatchedArray):
+        if name in ("__getitem__", "__setitem__") and has_nested(args[1], WatchedArray):
             self._inputs.on_indexing()
             args = args[0], replace_nested(args[1], WatchedArray, self._tensor_of_array), *args[2:]
-        if name == "tensor_split" and _contains((args[1:], kwargs), torch.Tensor):  # it reads them without an operator
+        if name == "tensor_split" and has_nested((args[1:], kwargs), torch.Tensor):  # it reads them without an operator
             self._operators.refuse(READS_A_VALUE, "Give the places to split at as integers.")
-        if _contains((args, kwargs), WatchedArray):
+        if has_nested((args, kwargs), WatchedArray):
             self._inputs.on_numpy_work()
-        if _contains((args, kwargs), MovingNumber):
+        if has_nested((args, kwargs), MovingNumber):
             args, kwargs = self._resolve_numbers(name.strip("_"), args, kwargs)
         is_indexing = name in ("__getitem__", "__setitem__") and type(args[1]) is tuple
         self._inputs.current_arguments = [*args[1], *args[2:]] if is_indexing else [*args, *kwargs.values()]
@@ -120,12 +120,6 @@ class MethodRecorder(TorchFunctionMode):
             return (first, other * tensor_of(kwargs["alpha"])), others
         converted: Any = int | float if name in _CLAMPS else MovingNumber  # both bounds must be of one kind
         return replace_nested((args, kwargs), converted, tensor_of)
-
-
-def _contains(value: Any, kind: type) -> bool:
-    found: list[Any] = []
-    replace_nested(value, kind, found.append)
-    return bool(found)
 
 
 def _one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:

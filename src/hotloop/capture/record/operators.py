@@ -10,7 +10,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from hotloop.capture.guard.trace import LineTrace
 from hotloop.capture.refusal import PASS_IT_IN, CaptureRefused, as_refusal
-from hotloop.capture.tape import Assertion, Buffer, Operator, Storage, View, as_sequence, replace_nested
+from hotloop.capture.tape import (
+    Assertion,
+    Buffer,
+    Operator,
+    Storage,
+    View,
+    as_sequence,
+    find_nested,
+    has_mask,
+    replace_nested,
+)
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -134,8 +144,7 @@ class OperatorRecorder(TorchDispatchMode):
             self.on_new_tensor(returned)
             return
         _require_replayable(func, args, returned)
-        inputs: list[torch.Tensor] = []
-        replace_nested((args, kwargs), torch.Tensor, inputs.append)
+        inputs = list(find_nested((args, kwargs), torch.Tensor))
         view_args, view_kwargs = replace_nested((args, kwargs), torch.Tensor, self.view_of)
         if torch.Tag.inplace_view in func.tags:
             is_temporary = view_args[0].buffer.storage is Storage.TEMPORARY
@@ -184,7 +193,7 @@ def _require_replayable(func: Any, args: Any, returned: Any) -> None:
     if not all(each is None or isinstance(each, torch.Tensor) for each in as_sequence(returned)):
         raise CaptureRefused(READS_A_VALUE, RETURN_THE_TENSOR)
     if func is aten.index.Tensor:
-        shape_moves = any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
+        shape_moves = has_mask(args[1])
     else:
         shape_moves = torch.Tag.dynamic_output_shape in func.tags or func is aten._pack_padded_sequence.default
     if shape_moves:
@@ -200,5 +209,5 @@ def _mutated_tensors(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
             is_declared = formal.alias_info is not None and formal.alias_info.is_write
             if is_declared or (is_batch_norm and formal.name.startswith("running_")):
                 given = args[position] if position < len(args) else kwargs.get(formal.name)
-                replace_nested(given, torch.Tensor, mutated.append)
+                mutated += find_nested(given, torch.Tensor)
     return mutated

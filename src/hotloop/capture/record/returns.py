@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hotloop.capture.arguments import CONSTANTS, FLOATS, CallArguments, children_of
+from hotloop.capture.arguments import CONSTANTS, FLOATS, CallArguments, parts_of
 from hotloop.capture.guard.trace import LineTrace
 from hotloop.capture.record.arrays import WatchedArray, unwatched
 from hotloop.capture.record.gradients import GradientRecorder
@@ -104,7 +104,7 @@ class ReturnRecorder:
         return lambda results, arguments: results[index].numpy().copy()
 
     def _describe_container(self, value: Any, expression: ast.expr | None) -> ResultBuilder:
-        children = dict(enumerate(value)) if isinstance(value, tuple) else children_of(value)
+        children = parts_of(value)
         if children is None:
             way_out = "Return tensors, or tuples, dicts or dataclasses of them."
             raise CaptureRefused(f"it returns an object of the class `{type(value).__name__}`", way_out)

@@ -8,7 +8,7 @@ from hotloop.capture.cpu.codegen.builder import FunctionBuilder
 from hotloop.capture.cpu.codegen.loops import LoopWriter
 from hotloop.capture.cpu.codegen.matrices import ProductWriter, panel_width
 from hotloop.capture.cpu.statements import Loop, MatrixProduct, NativeStep
-from hotloop.capture.tape import Assertion, Buffer
+from hotloop.capture.tape import CPU, Assertion, Buffer
 from hotloop.kernels.machine_code import Processor
 
 Location = tuple[int, int]
@@ -82,4 +82,4 @@ class Program:
 def scratch_for(steps: Sequence[object], processor: Processor) -> Buffer:
     """Return the buffer that these steps' matrix products copy their panels into."""
     terms = max((step.left.shape[1] for step in steps if isinstance(step, MatrixProduct)), default=0)
-    return Buffer(terms * panel_width(processor), torch.float32, torch.device("cpu"))
+    return Buffer(terms * panel_width(processor), torch.float32, CPU)

@@ -7,7 +7,7 @@ import torch
 
 from hotloop.capture.cpu.expression import Constant, Expression, Load, NotNative, clamp, where
 from hotloop.capture.cpu.lowering.pointwise import typed
-from hotloop.capture.cpu.lowering.reductions import argmax
+from hotloop.capture.cpu.lowering.reductions import position_of_extreme
 from hotloop.capture.cpu.lowering.rules import Lowering, axis_of, positions, rule
 from hotloop.capture.tape import Operator, View
 
@@ -81,7 +81,8 @@ def _index_select(out: Lowering, source: View, dim: int, index: View) -> None:
 @rule("index")
 def _index(out: Lowering, source: View, indices: list[View | None]) -> None:
     """Index the first axes, as in `states[rows]` or `values[rows, actions]`."""
-    rest, shift = source, Constant(0, torch.int64).to(torch.int64)
+    rest = source
+    shift: Expression = Constant(0, torch.int64)
     for axis, index in enumerate(indices):
         if index is None:
             raise NotNative
@@ -146,5 +147,5 @@ def _multinomial(out: Lowering, weights: View, count: int, replacement: bool = F
     out.require(Load(totals) > 0, totals.shape, RuntimeError, message)
     draws = View.of_new_buffer(weights.shape, weights.dtype, weights.buffer.device)
     options = {} if generator is None else {"generator": generator}
-    out.steps.append(Operator(torch.ops.aten.exponential_.default, (draws,), options, (None,), mutated=(draws,)))
-    out.finish(argmax(out, out.store(weight / Load(draws), weights.shape), axis))
+    out.steps.append(Operator.in_place(torch.ops.aten.exponential_.default, draws, **options))
+    out.finish(position_of_extreme(out, "max", out.store(weight / Load(draws), weights.shape), axis))

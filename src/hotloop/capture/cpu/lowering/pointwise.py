@@ -1,7 +1,6 @@
 """Operators that compute each element from the matching elements of their arguments."""
 
 import inspect
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -241,7 +240,7 @@ def _pow(x: Expression, exponent: Operand) -> Expression:
 
 
 @pointwise("sign", "sgn")
-def sign(x: Expression) -> Expression:
+def _sign(x: Expression) -> Expression:
     return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
@@ -318,7 +317,3 @@ def _softplus(x: Expression, beta: float = 1, threshold: float = 20) -> Expressi
 def _softplus_backward(gradient: Expression, x: Expression, beta: float, threshold: float) -> Expression:
     power = exp(x * beta)
     return where(x * beta > threshold, gradient, gradient * power / (power + 1))
-
-
-def finite_or_zero(x: Expression) -> Expression:
-    return where(abs(x).compare("eq", math.inf), 0, x)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import torch
 
 from hotloop.capture.cpu.elementary import exp, log
 from hotloop.capture.cpu.expression import Expression, Load, NotNative, maximum, minimum, where
-from hotloop.capture.cpu.lowering.pointwise import finite_or_zero, sqrt, typed
+from hotloop.capture.cpu.lowering.pointwise import sqrt, typed
 from hotloop.capture.cpu.lowering.rules import Lowering, axis_of, positions, rule
 from hotloop.capture.tape import View
 
@@ -94,8 +94,9 @@ def _position_of(out: Lowering, extreme: View, x: Expression, shape: Sequence[in
     return Load(out.reduce("min", where(is_extreme, positions(shape, axis), shape[axis]), shape, [axis]))
 
 
-def argmax(out: Lowering, x: View, axis: int) -> Expression:
-    return _position_of(out, out.reduce("max", Load(x), x.shape, [axis]), Load(x), x.shape, axis)
+def position_of_extreme(out: Lowering, reduction: str, x: View, axis: int) -> Expression:
+    """Return the index of the "max" or the "min" along an axis."""
+    return _position_of(out, out.reduce(reduction, Load(x), x.shape, [axis]), Load(x), x.shape, axis)
 
 
 def _extreme(reduction: str, out: Lowering, x: View, dims: Dims | View = None, keepdim: bool = False) -> None:
@@ -118,7 +119,7 @@ def _arg_extreme(reduction: str, out: Lowering, x: View, dim: int | None = None,
     if dim is None and len(long_axes) != 1:
         raise NotNative
     axis = long_axes[0] if dim is None else axis_of(dim, x)
-    position = _position_of(out, out.reduce(reduction, Load(x), x.shape, [axis]), Load(x), x.shape, axis)
+    position = position_of_extreme(out, reduction, x, axis)
     out.assign(_with_kept_axes(out.target, x, _axes_of(dim, x)), position)
 
 
@@ -132,7 +133,8 @@ def _logsumexp(out: Lowering, x: View, dims: Dims, keepdim: bool = False) -> Non
     if not x.dtype.is_floating_point:
         raise NotNative
     axes = _axes_of(dims, x)
-    peak = finite_or_zero(Load(out.reduce("max", Load(x), x.shape, axes)))
+    largest = Load(out.reduce("max", Load(x), x.shape, axes))
+    peak = where(abs(largest).compare("eq", inf), 0, largest)
     out.assign(_with_kept_axes(out.target, x, axes), log(_total(out, exp(Load(x) - peak), x, axes)) + peak)
 
 

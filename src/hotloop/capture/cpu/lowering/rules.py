@@ -9,14 +9,13 @@ import torch
 
 from hotloop.capture.cpu.expression import NATIVE_DTYPES, Expression, Load, NotNative
 from hotloop.capture.cpu.statements import Assignment, LoweredStep
-from hotloop.capture.tape import Assertion, Buffer, Operator, Storage, View
+from hotloop.capture.tape import CPU, Assertion, Buffer, Operator, Storage, View
 
 Rule = TypeVar("Rule", bound=Callable[..., None])
 RULES: dict[str, Callable[..., None]] = {}
 """By an operator's name. A rule takes a `Lowering` and the operator's own arguments."""
 
 _FOREACH = "_foreach_"
-_CPU = torch.device("cpu")
 _MOST_SUMMED = 1 << 20  # values: in longer running sums, float32 loses more than PyTorch's own way of adding does
 
 
@@ -50,7 +49,7 @@ class Lowering:
 
     def store(self, value: Expression, shape: Sequence[int]) -> View:
         """Return a temporary that holds a value, so that it is computed only once."""
-        temporary = View.of_new_buffer(shape, value.dtype, _CPU)
+        temporary = View.of_new_buffer(shape, value.dtype, CPU)
         self.assign(temporary, value)
         return temporary
 
@@ -63,7 +62,7 @@ class Lowering:
     def reduce(self, reduction: str, value: Expression, shape: Sequence[int], axes: Sequence[int]) -> View:
         """Return a temporary with the reduction over some axes, which it keeps with a size of 1."""
         kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
-        temporary = View.of_new_buffer(kept, value.dtype, _CPU)
+        temporary = View.of_new_buffer(kept, value.dtype, CPU)
         self.reduce_into(temporary, reduction, value, shape)
         return temporary
 
@@ -74,7 +73,7 @@ class Lowering:
 
 def positions(shape: Sequence[int], axis: int) -> Load:
     """Return each element's index along one axis."""
-    buffer = Buffer(shape[axis], torch.int64, _CPU, Storage.FIXED, torch.arange(shape[axis], device=_CPU))
+    buffer = Buffer(shape[axis], torch.int64, CPU, Storage.FIXED, torch.arange(shape[axis], device=CPU))
     return Load(View(buffer, 0, tuple(shape), tuple(int(each == axis) for each in range(len(shape)))))
 
 
