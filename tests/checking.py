@@ -40,7 +40,7 @@ def profile_of(script, *arguments, seconds=1.0):
 def rewritten(edits):
     """The files on disk with these edits applied. `.text(file)` gives one's new text."""
     edits = list(edits)
-    return Version.on_disk(edit.file for edit in edits).edited(edits)
+    return Version({}, {}).including(edit.file for edit in edits).edited(edits)
 
 
 def check_edits(script, edits, *arguments, must_run=(), has_optimizer=None):

@@ -236,6 +236,11 @@ class Profile:
     def value(self, statement: Statement, node: ast.AST) -> Value | None:
         return self.values(statement).get(syntax.path_of(node) or "")
 
+    def is_network(self, statement: Statement, node: ast.AST) -> bool:
+        """Say whether a name held one of the networks that the run saw."""
+        known, names = self.value(statement, node), {network.name for network in self.detail.networks.values()}
+        return known is not None and known.type == "object" and syntax.last_name(known.name) in names
+
     def number(self, statement: Statement, node: ast.AST) -> float | None:
         """Return the value of a literal, or of a name that held a number."""
         if isinstance(node, ast.Constant) and isinstance(node.value, int | float):

@@ -29,10 +29,6 @@ class Version:
     originals: Mapping[str, bytes]  # by absolute path, as they were on disk
     contents: Mapping[str, bytes]
 
-    @classmethod
-    def on_disk(cls, files: Iterable[str]) -> "Version":
-        return cls({}, {}).including(files)
-
     def including(self, files: Iterable[str]) -> "Version":
         """With these files too. One that is not on disk, because the script wrote it, is left out."""
         try:

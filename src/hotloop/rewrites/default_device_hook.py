@@ -30,7 +30,7 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
         raise lookup.declined(statement, "this is what puts tensors on the GPU: give each one its `device` by hand")
     call = evidence.call_named(statement, "set_default_device")
     device = syntax.argument(call, 0, "device") if call else None
-    if device is None or lookup.bare_call(statement) is not call:
+    if device is None or statement.bare_call is not call:
         raise lookup.declined(statement, "this is not a plain call of `torch.set_default_device`")
 
     draft = Draft(profile.program)

@@ -52,7 +52,7 @@ def _doubts_about_plain_values(program: Program, detached: list[Place]) -> Itera
 
 
 def _kept(statement: Statement) -> list[ast.expr]:
-    node, call = statement.node, lookup.bare_call(statement)
+    node, call = statement.node, statement.bare_call
     if call:
         return syntax.argument_values(call)
     if not isinstance(node, ast.Assign | ast.AugAssign):

@@ -123,12 +123,6 @@ def value_of(profile: Profile, statement: Statement, node: ast.AST) -> Value | N
     return seen.items[0] if seen and seen.items and is_only else None
 
 
-def bare_call(statement: Statement) -> ast.Call | None:
-    """Return the call that is the whole statement, so that its result goes unused."""
-    node = statement.node
-    return node.value if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else None
-
-
 def read_outside(program: Program, statements: list[Statement]) -> list[str]:
     """Return the variables that these statements set, and that other statements may go on to read."""
     inside = within(statements)

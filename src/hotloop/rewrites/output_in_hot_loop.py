@@ -65,7 +65,7 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
 
 
 def _is_metric(statement: Statement) -> bool:
-    return syntax.is_call(lookup.bare_call(statement), *_METRICS)
+    return syntax.is_call(statement.bare_call, *_METRICS)
 
 
 def _neighbours(statements: list[Statement]) -> list[Statement]:

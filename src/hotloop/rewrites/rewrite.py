@@ -1,6 +1,5 @@
 """A rewrite gives back proposals, each of which is a set of edits to the user's text."""
 
-import ast
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,11 +17,6 @@ class Edit:
     start: Position
     end: Position
     text: str
-
-    @classmethod
-    def replacing(cls, file: str, node: ast.stmt | ast.expr | ast.keyword, text: str) -> "Edit":
-        assert node.end_lineno is not None and node.end_col_offset is not None
-        return cls(file, (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset), text)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _for_window(profile: Profile, finding: Finding, call: ast.Call) -> Iterator[
 
 
 def _behind_switch(profile: Profile, statement: Statement, call: ast.Call) -> Proposal:
-    if lookup.bare_call(statement) is not call:
+    if statement.bare_call is not call:
         raise lookup.declined(statement, "the time that has passed is used here, so the game may depend on it")
     waiting = statement.loops[0] if statement.loops else None
     if waiting and isinstance(waiting.node, ast.While) and not lookup.trains(profile, waiting):

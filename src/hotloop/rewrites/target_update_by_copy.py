@@ -89,7 +89,7 @@ def _doubts_about_state(program: Program) -> Iterator[Doubt]:
 def _understand(profile: Profile, load: Statement) -> TargetUpdate:
     call = evidence.call_named(load, *_LOADERS)
     target = syntax.receiver(call) if call else None
-    if not call or not target or lookup.bare_call(load) is not call or len(call.args) != 1 or call.keywords:
+    if not call or not target or load.bare_call is not call or len(call.args) != 1 or call.keywords:
         raise lookup.declined(load, "this is not a plain load of one network's weights")
     run = _run_up_to(load)
     inside = lookup.within(run)

@@ -34,7 +34,7 @@ def propose(profile: Profile, finding: Finding) -> Iterator[Proposal]:
     merged = _merged_flags(step, later)
     draft = Draft(profile.program)
     flag = _new_gym_flag(draft, step, use, later) if step.five_values else _old_gym_flag(draft, step)
-    stores = [other for other in later if other.reads & merged and lookup.bare_call(other) and _keeps(profile, other)]
+    stores = [other for other in later if other.reads & merged and other.bare_call and _keeps(profile, other)]
     places = {node: owner for store in (use, *stores) for owner, node in _flag_reads(step, store, merged, later)}
     if not places:
         raise lookup.declined(use, "it is not clear how the end flag reaches this line")
@@ -187,9 +187,7 @@ def _require_no_bookkeeping(profile: Profile, statement: Statement, flag: ast.ex
     for use in uses.follow(profile.program, [Use(statement, flag)]).uses:
         test = use.statement
         is_parameter = syntax.path_of(use.node) in test.scope.parameters and not use.nesting
-        keeps_books = any(
-            lookup.bare_call(inner) or not all(map(str.isidentifier, inner.assigns)) for inner in test.body
-        )
+        keeps_books = any(inner.bare_call or not all(map(str.isidentifier, inner.assigns)) for inner in test.body)
         if is_parameter and isinstance(test.node, ast.If) and keeps_books:
             name = ast.unparse(use.node)
             raise lookup.declined(test, f"`{name}` also tells this function that an episode is over")

@@ -36,13 +36,8 @@ def call_named(statement: Statement, *names: str) -> ast.Call | None:
 
 def network_call_in(profile: Profile, statement: Statement) -> ast.Call | None:
     """Return the call of a network object, if the statement shows one."""
-
-    def is_network(call: ast.Call) -> bool:
-        callee = profile.value(statement, call.func)
-        names = {network.name for network in profile.detail.networks.values()}
-        return callee is not None and callee.type == "object" and callee.name.rpartition(".")[2] in names
-
-    return call_in(statement, is_network) or call_named(statement, "predict", "predict_on_batch", "fit", "forward")
+    direct = call_in(statement, lambda call: profile.is_network(statement, call.func))
+    return direct or call_named(statement, "predict", "predict_on_batch", "fit", "forward")
 
 
 def is_captured(statement: Statement) -> bool:

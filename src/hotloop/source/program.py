@@ -109,6 +109,11 @@ class Statement:
             node = self._parents[node]
             yield node
 
+    @property
+    def bare_call(self) -> ast.Call | None:
+        """The call that is the whole statement, so that its result goes unused."""
+        return self.node.value if isinstance(self.node, ast.Expr) and isinstance(self.node.value, ast.Call) else None
+
     def may_skip(self, node: ast.AST) -> bool:
         """Return whether the statement may run without evaluating one of its parts, such as `b` in `a or b`."""
         return any(isinstance(outer, syntax.CONDITIONALS) for outer in self.parents_of(node))

@@ -171,11 +171,9 @@ def _one_sided_effects(side: Listing, other: Listing, others_constants: Constant
     others_scopes = {statement.scope.name for statement in other.edited}
     for statement in _live_edits(side):
         node, changed = statement.node, set(map(syntax.last_name, statement.assigns | statement.mutates))
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and not is_header(statement):
-            is_repeated = ast.unparse(node.value.func) in others_calls
-            changed = (
-                {_name_of(syntax.receiver(node.value) or node.value.func)} if is_repeated or not side.is_new else set()
-            )
+        if (call := statement.bare_call) and not is_header(statement):
+            is_repeated = ast.unparse(call.func) in others_calls
+            changed = {_name_of(syntax.receiver(call) or call.func)} if is_repeated or not side.is_new else set()
             if not side.is_new and statement.scope in side.own_scopes:
                 changed = {name for name in changed if name not in statement.scope.locals}
         elif side.is_new:

@@ -215,5 +215,4 @@ def _header_of(scope: Scope) -> Iterator[Statement]:
 def _has_code(statement: Statement) -> bool:
     node = statement.node
     is_bare_annotation = isinstance(node, ast.AnnAssign) and node.value is None
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return not (isinstance(node, _NO_CODE) or is_bare_annotation or is_docstring)
+    return not (isinstance(node, _NO_CODE) or is_bare_annotation or syntax.is_bare_literal(node))

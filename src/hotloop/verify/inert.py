@@ -41,10 +41,11 @@ def is_inert(statement: Statement) -> bool:
         return len(statement.body) > 1 and all(map(is_inert, statement.body[1:]))
     if isinstance(node, ast.Assign):
         return all(syntax.last_name(syntax.path_of(target) or "").endswith(_SPEED_SETTINGS) for target in node.targets)
-    if not isinstance(node, ast.Expr) or not isinstance(node.value, ast.Call) or not statement.block:
+    call = statement.bare_call
+    if not call or not statement.block:
         return isinstance(node, ast.Pass)
-    name = syntax.called_name(node.value)
-    return name in _DRAWING_AND_WAITING | _SPEED_CALLS or statement.full_name(node.value).startswith(_SPEED_PREFIXES)
+    name = syntax.called_name(call)
+    return name in _DRAWING_AND_WAITING | _SPEED_CALLS or statement.full_name(call).startswith(_SPEED_PREFIXES)
 
 
 def is_in_speed_option(statement: Statement, node: ast.AST) -> bool:

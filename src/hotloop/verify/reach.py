@@ -132,5 +132,5 @@ def _ran_elsewhere(edits: Edits, statement: Statement) -> bool:
     ran = [own for side in (edits.old, edits.new) for own in side.statements if side.ran(own) and not is_header(own)]
     if any(text_of(own) == text_of(statement) for own in ran):
         return True
-    call = statement.node.value if isinstance(statement.node, ast.Expr) else None
-    return isinstance(call, ast.Call) and any(own.scope.name == syntax.called_name(call) for own in ran)
+    call = statement.bare_call
+    return call is not None and any(own.scope.name == syntax.called_name(call) for own in ran)

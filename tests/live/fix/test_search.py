@@ -8,10 +8,15 @@ import pytest
 from checking import fix_untimed
 from hotloop.fix import rounds
 from hotloop.rewrites.rewrite import Edit, Proposal
+from hotloop.rewrites.tools.source_text import end_of, start_of
 from hotloop.rules import all_rules
 from hotloop.verify.check import Checker
 from live.verify.editing import SCRIPTS, replaced
 from running import ROOT
+
+
+def replacing(line, text):
+    return Edit(line.file, start_of(line.node), end_of(line.node), text)
 
 
 def test_a_choice_with_the_title_of_one_that_failed_is_still_tried(tmp_path, monkeypatch):
@@ -19,7 +24,7 @@ def test_a_choice_with_the_title_of_one_that_failed_is_still_tried(tmp_path, mon
         if finding.rule.name != "sleep-in-training":
             return []
         lines = [s for s in profile.program.statements if "sleep" in s.called_names or "*= 0.5" in text_of(profile, s)]
-        edits = tuple(Edit.replacing(line.file, line.node, "pass") for line in lines)
+        edits = tuple(replacing(line, "pass") for line in lines)
         return [Proposal(edits, "safe", "Skip"), Proposal(edits[:1], "safe", "Skip")]
 
     def text_of(profile, statement):
@@ -43,7 +48,7 @@ def test_a_wrong_fix_among_right_ones_is_found_and_only_the_right_ones_land(tmp_
         edit = {"sleep-in-training": ("sleep", "pass"), "output-in-hot-loop": ("print", "random.random()")}
         name, text = edit.get(finding.rule.name, ("", ""))
         lines = [line for line in profile.program.statements if name in line.called_names and len(line.loops) == 2]
-        return [Proposal((Edit.replacing(line.file, line.node, text),), "safe", name) for line in lines]
+        return [Proposal((replacing(line, text),), "safe", name) for line in lines]
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(rounds, "proposals_for", choices)

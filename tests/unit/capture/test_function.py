@@ -22,6 +22,8 @@ import hotloop
 from hotloop import capture, hooks
 from hotloop.capture import CaptureWarning, variant, variants
 from hotloop.capture.cpu.replayer import CpuReplayer
+from hotloop.capture.guard.walk import NATIVE_OPTIMIZERS
+from hotloop.rules.speed.dispatch_overhead import CAPTURED_OPTIMIZERS
 from unit.capture.harness import Learner, always, assert_replayed, assert_same, batch, run_twins
 
 
@@ -435,3 +437,7 @@ def test_a_profiler_that_arrives_late_hears_of_replays_and_can_ask_for_plain_cal
     hooks.captures.wants_plain_calls = True
     learner.update(batch())
     assert heard == [("update", [learner.optimizer], 1)]
+
+
+def test_the_profiler_promises_capture_for_just_the_optimizers_that_it_can_step():
+    assert set(CAPTURED_OPTIMIZERS) == {optimizer.__name__ for optimizer in NATIVE_OPTIMIZERS}

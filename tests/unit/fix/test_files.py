@@ -18,7 +18,7 @@ AFTER = "import os\nif True:  # café\n\tname = 'é' + (new\n\t\t)\n\tkeep = 1  
 def edited(path: Path, content: bytes, *edits) -> Version:
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(content)
-    return Version.on_disk([str(path)]).edited(Edit(str(path), *edit) for edit in edits)
+    return Version({}, {}).including([str(path)]).edited(Edit(str(path), *edit) for edit in edits)
 
 
 def one_to_two(path: Path) -> Version:

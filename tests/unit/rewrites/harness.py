@@ -138,7 +138,7 @@ def run(text, file="<script>", trace=None, at_terminal=False, catching=()):
 
 def edited_text(file, edits):
     """The text of a file on disk, with these edits applied."""
-    return Version.on_disk([file]).edited(edits).text(file)
+    return Version({}, {}).including([file]).edited(edits).text(file)
 
 
 class Script:

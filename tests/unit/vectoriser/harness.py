@@ -68,7 +68,7 @@ class Case:
         return self.profile.program.text(self.declined.file, self.declined.line).strip()
 
     def texts(self, proposal):
-        version = Version.on_disk(str(self.folder / name) for name in self.files).edited(proposal.edits)
+        version = Version({}, {}).including(str(self.folder / name) for name in self.files).edited(proposal.edits)
         return {name: version.text(str(self.folder / name)) for name in self.files}
 
     def text(self, proposal):

@@ -160,7 +160,7 @@ SCALED = """
 """
 
 
-@pytest.mark.parametrize("division", ["ahead = ahead / scales[t]", "ahead /= scales[t]"])
+@pytest.mark.parametrize("division", ["ahead = ahead / scales[t]", "ahead /= scales[t]", "ahead = ahead % scales[t]"])
 def test_a_sweep_that_may_divide_by_zero_is_declined(tmp_path, division):
     case = Case(tmp_path, script(SCALED.format(division=division)), per_element_tensor_ops)
     assert not case.proposals

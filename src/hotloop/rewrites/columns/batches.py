@@ -81,7 +81,7 @@ class BatchReader:
         values: dict[str, ast.expr] = {}  # what the loop's own variables stand for
         lists: dict[str, ast.expr] = {}
         for statement in loop.body[1:]:
-            inner, call = statement.node, lookup.bare_call(statement)
+            inner, call = statement.node, statement.bare_call
             if statement.parent is not loop or node.orelse:
                 raise lookup.declined(statement, "this loop does more than sort the fields into lists")
             if isinstance(inner, ast.Assign) and ast.unparse(inner.value) == ast.unparse(node.target):

@@ -14,7 +14,7 @@ _LINE_BUFFERED = 1  # as `open`'s `buffering`
 
 def standard_stream(statement: Statement) -> str | None:
     """Return `sys.stdout` or `sys.stderr` if the statement does nothing but write to it or flush it."""
-    call = lookup.bare_call(statement)
+    call = statement.bare_call
     if call is None:
         return None
     name = statement.full_name(call)
@@ -28,7 +28,7 @@ def standard_stream(statement: Statement) -> str | None:
 
 def is_flush(statement: Statement) -> bool:
     """Return whether the statement is a bare call of `flush`."""
-    return syntax.is_call(lookup.bare_call(statement), "flush")
+    return syntax.is_call(statement.bare_call, "flush")
 
 
 def buffer_standard_stream(draft: Draft, statements: list[Statement], stream: str) -> list[Place]:
@@ -68,7 +68,7 @@ def buffer_files(draft: Draft, statements: list[Statement]) -> list[Place]:
 
 
 def _file_of(statement: Statement) -> ast.expr | None:
-    call = lookup.bare_call(statement)
+    call = statement.bare_call
     if call and syntax.is_call(call, "write", "flush"):
         return syntax.receiver(call)
     file = syntax.keyword(call, "file") if call and syntax.is_call(call, "print") else None
@@ -76,7 +76,7 @@ def _file_of(statement: Statement) -> ast.expr | None:
 
 
 def _flush_keyword(statement: Statement) -> ast.keyword | None:
-    call = lookup.bare_call(statement)
+    call = statement.bare_call
     flush = syntax.keyword(call, "flush") if call else None
     return flush if flush and ast.unparse(flush.value) == "True" else None
 

@@ -16,7 +16,7 @@ def render_calls(profile: Profile, steps: list[Statement], blamed: set[Statement
     return [
         statement
         for statement in profile.program.statements
-        if syntax.is_call(lookup.bare_call(statement), "render")
+        if syntax.is_call(statement.bare_call, "render")
         and (statement in blamed or loops.intersection(statement.loops))
         and not any(path.endswith("render_mode") for outer in statement.ancestors for path in outer.reads)
     ]
@@ -24,12 +24,12 @@ def render_calls(profile: Profile, steps: list[Statement], blamed: set[Statement
 
 def own_drawing(profile: Profile, statement: Statement, blamed: set[Statement]) -> list[Statement]:
     """Return the call of a hand-written game's drawing function, or else the lines that draw."""
-    call = lookup.bare_call(statement)
+    call = statement.bare_call
     if call and (syntax.is_call(call, "render") or calls.callees(profile.program, statement, call)):
         return [] if _changes_game(profile, statement) else [statement]
     callers = [caller for caller, _ in calls.callers(profile.program, statement.scope) if profile.runs(caller)]
     if callers and all(_only_draws(other) or _only_prepares(other) for other in statement.scope.statements):
-        return list(filter(lookup.bare_call, callers))
+        return [caller for caller in callers if caller.bare_call]
     drawing = {outer for found in blamed for outer in (found, *found.ancestors) if _only_draws(outer)}
     outermost = {found for found in drawing if found.parent not in drawing}
     neighbours = {other for found in outermost for other in lookup.siblings(found) if _only_draws(other)}
@@ -89,4 +89,4 @@ def _only_draws(statement: Statement) -> bool:
     if len(statement.body) > 1:
         return isinstance(statement.node, ast.For | ast.If) and all(map(_only_draws, statement.body[1:]))
     draws = libraries.purpose_of_calls(statement) == "render" or "fill" in statement.called_names
-    return draws and lookup.bare_call(statement) is not None
+    return draws and statement.bare_call is not None

@@ -53,7 +53,7 @@ def nest(draft: Draft, statements: list[Statement]) -> list[Place]:
 
 
 def _computed_by(statement: Statement) -> list[ast.expr]:
-    call = lookup.bare_call(statement)
+    call = statement.bare_call
     if call and syntax.is_call(call, "append") and isinstance(call.func, ast.Attribute):
         return call.args  # what the list already holds keeps its graph
     return [part for part in syntax.header_of(statement.node) if isinstance(part, ast.expr)]
@@ -65,11 +65,9 @@ def _opening(draft: Draft, statement: Statement) -> str:
 
 def network_calls(profile: Profile, statement: Statement) -> list[ast.Call]:
     """Return the outermost calls of a network that the run saw, or of one of its methods."""
-    names = {network.name for network in profile.detail.networks.values()}
 
     def is_network(node: ast.expr | None) -> bool:
-        value = profile.value(statement, node) if node else None
-        return value is not None and value.type == "object" and value.name.rpartition(".")[2] in names
+        return node is not None and profile.is_network(statement, node)
 
     found = [call for call in statement.calls if is_network(call.func) or is_network(syntax.receiver(call))]
     return [call for call in found if not any(outer in found for outer in statement.parents_of(call))]

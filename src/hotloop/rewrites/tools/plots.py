@@ -85,7 +85,7 @@ def _figure_in_loop(profile: Profile, statement: Statement) -> list[Statement]:
                 statement, "no training loop was found around this, after which to draw the last figure"
             )
         statement = max(callers, key=lambda caller: len(caller.loops))
-        if not lookup.bare_call(statement):
+        if not statement.bare_call:
             raise lookup.declined(statement, "the result of the function that draws is used here")
     while statement.parent and not lookup.trains(profile, statement.parent) and statement.parent.is_loop:
         statement = statement.parent
@@ -98,7 +98,7 @@ def _widened(statement: Statement) -> list[Statement]:
     canvases = {path for other in scope if is_plotting(other) for path in other.assigns}
 
     def draws(other: Statement) -> bool:
-        call = lookup.bare_call(other)
+        call = other.bare_call
         return is_plotting(other) or (call is not None and syntax.base_path(call) in canvases)
 
     def serves(other: Statement) -> bool:
@@ -182,7 +182,7 @@ def _repeat_at_the_end(draft: Draft, loop: Statement, again: str) -> bool:
     exits = [
         statement
         for statement in loop.body
-        if isinstance(statement.node, ast.Return) or syntax.is_call(lookup.bare_call(statement), *_EXITS)
+        if isinstance(statement.node, ast.Return) or syntax.is_call(statement.bare_call, *_EXITS)
     ]
     for statement in exits:
         if draft.has_own_lines([statement]):
@@ -191,7 +191,7 @@ def _repeat_at_the_end(draft: Draft, loop: Statement, again: str) -> bool:
             draft.surround(statement, statement.node, f"{again}; ", "")
     is_endless = isinstance(loop.node, ast.While) and isinstance(loop.node.test, ast.Constant)
     breaks = any(isinstance(inner.node, ast.Break) and inner.loops[0] is loop for inner in loop.body)
-    later = [other for other in lookup.siblings(loop) if other.index > loop.index and lookup.bare_call(other)]
+    later = [other for other in lookup.siblings(loop) if other.index > loop.index and other.bare_call]
     if (is_endless and not breaks) or any(draft.text(other, other.node) == again for other in later):
         return bool(exits)
     draft.after(loop, ["", again])

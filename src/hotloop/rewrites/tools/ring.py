@@ -74,7 +74,7 @@ def _capacity_check(pop: Statement, buffer: ast.expr) -> tuple[Statement, ast.ex
     check = pop.parent
     test = check.node.test if check and isinstance(check.node, ast.If | ast.While) and len(check.body) == 2 else None
     is_length = isinstance(test, ast.Compare) and ast.unparse(test.left) == f"len({ast.unparse(buffer)})"
-    if not (check and isinstance(test, ast.Compare) and is_length and lookup.bare_call(pop)):
+    if not (check and isinstance(test, ast.Compare) and is_length and pop.bare_call):
         raise lookup.declined(pop, "this does not simply drop the oldest entry of a full list")
     appends = [
         other

@@ -67,7 +67,7 @@ def _is_unused(line: Statement) -> bool:
     if line.called_names.intersection(_CLOCKS):
         return False  # sleep-in-training has that
     drawing = evidence.call_named(line, "render")
-    if drawing and not (isinstance(line.node, ast.Expr) and line.node.value is drawing):
+    if drawing and line.bare_call is not drawing:
         return False  # the frame is used
     # A game's screen may be read back as the observation.
     return "surfarray" not in " ".join(name for other in line.scope.statements for name in other.full_names)

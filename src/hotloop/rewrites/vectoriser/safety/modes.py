@@ -110,7 +110,7 @@ def _back_to_training(network: TracedNetwork) -> Statement | None:
 
 
 def _switches_to_eval(statement: Statement, path: str | None) -> bool:
-    call = lookup.bare_call(statement)
+    call = statement.bare_call
     receiver = syntax.receiver(call) if call else None
     return receiver is not None and syntax.is_call(call, "eval") and syntax.path_of(receiver) == path
 

@@ -14,7 +14,7 @@ _NEEDS_GRADIENTS = {"step", "zero_grad", "backward", "clip_grad_norm_", "clip_gr
 def rewrite(loop: RowLoop, draft: Draft) -> None:
     """Make the edits, or raise `Declined`."""
     at = loop.statement
-    passes = [(line, call) for line in at.body[1:] if syntax.is_call(call := lookup.bare_call(line), "backward")]
+    passes = [(line, call) for line in at.body[1:] if syntax.is_call(call := line.bare_call, "backward")]
     if len(passes) != 1 or loop.comprehension:
         raise lookup.declined(at, "this loop does not make one backward pass for each element")
     line, call = passes[0]

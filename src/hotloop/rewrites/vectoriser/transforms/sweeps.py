@@ -76,8 +76,8 @@ def _require_plain_arithmetic(loop: RowLoop) -> None:
 
 def _divides_by_a_variable(node: ast.AST) -> bool:
     match node:
-        case ast.BinOp(op=ast.Div(), right=divisor) | ast.AugAssign(op=ast.Div(), value=divisor):
-            return not isinstance(divisor, ast.Constant)
+        case ast.BinOp(op=sign, right=divisor) | ast.AugAssign(op=sign, value=divisor):
+            return isinstance(sign, ast.Div | ast.FloorDiv | ast.Mod) and not isinstance(divisor, ast.Constant)
     return False
 
 
