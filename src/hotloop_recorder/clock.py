@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _open = os.open  # taken before the guard wraps it
 _NANOSECONDS = 1e9
@@ -21,6 +22,28 @@ class Clock:
         """How long a thread has been ready to run without having a core, in all. Only Linux can say."""
         fields = read_proc(f"/proc/self/task/{native_thread_id}/schedstat")
         return int(fields[1]) / _NANOSECONDS if fields else None
+
+
+class StoppableClock:
+    """A clock that can stand still, so that a timing leaves out work which is done only once."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._seconds_left_out = 0.0
+        self._stopped_at: float | None = None
+
+    def now(self) -> float:
+        return (self._clock.now() if self._stopped_at is None else self._stopped_at) - self._seconds_left_out
+
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Stand still within the block. Such blocks do not nest."""
+        self._stopped_at = start = self._clock.now()
+        try:
+            yield
+        finally:
+            self._seconds_left_out += self._clock.now() - start
+            self._stopped_at = None
 
 
 def read_proc(path: str) -> list[bytes]:

@@ -15,7 +15,7 @@ from math import inf
 from types import FrameType
 from typing import Any
 
-from hotloop_recorder.clock import Clock, QueueTimer
+from hotloop_recorder.clock import Clock, QueueTimer, StoppableClock
 from hotloop_recorder.inspection import is_a
 from hotloop_recorder.instruments import Instruments
 from hotloop_recorder.meter import Meter
@@ -54,6 +54,7 @@ class Recorder:
         self.has_learner = False  # an optimizer exists, so updates are worth waiting for
         self.skip_frame_cap = False  # simulators skip their frame cap while this is set
         self.has_captures, self.is_preparing, self.prepared_at = False, False, -inf  # see probes/captures.py
+        self.steady_clock = StoppableClock(self.clock)  # leaves out the one-off work of building a captured function
         self.experimenting = False  # the learning checks force endings, so episodes and errors are not the script's own
         self.stopping = False  # the launcher wants the process gone, so there is no time for trials
         # See probes/count_only.py for these four.

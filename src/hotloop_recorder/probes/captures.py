@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from hotloop_recorder.patching import Function, assign
 from hotloop_recorder.recorder import Recorder
+
+# A function keeps up to 32 variants, and traces, records and builds each once. Beyond that, it is making them again.
+_MOST_ONE_OFF_PREPARATIONS = 3 * 32
 
 
 def attach(hooks: Any, recorder: Recorder) -> None:
@@ -22,6 +26,7 @@ class _Listener:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._asked_for_plain_calls = False
+        self._preparations: Counter[CodeType] = Counter()
 
     @property
     def wants_plain_calls(self) -> bool:
@@ -34,13 +39,16 @@ class _Listener:
         self._asked_for_plain_calls = wanted
 
     @contextlib.contextmanager
-    def preparing(self, _code: CodeType) -> Iterator[None]:
+    def preparing(self, code: CodeType) -> Iterator[None]:
         recorder = self._recorder
         recorder.instruments.interrupt()
         recorder.has_captures = True
         earlier, recorder.is_preparing = recorder.is_preparing, True
+        self._preparations[code] += 1
+        is_one_off = not earlier and self._preparations[code] <= _MOST_ONE_OFF_PREPARATIONS
         try:
-            yield
+            with recorder.steady_clock.stopped() if is_one_off else contextlib.nullcontext():
+                yield
         finally:
             recorder.is_preparing, recorder.prepared_at = earlier, recorder.clock.now()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator
-from time import perf_counter, process_time
+from time import process_time
 from typing import Any
 
 from hotloop_recorder.recorder import Recorder
@@ -27,6 +27,7 @@ class Stopwatch(Task):
     def __init__(self, recorder: Recorder, channel: Channel, plan: dict[str, Any]) -> None:
         super().__init__(recorder, channel, plan)
         self._seeds = Seeds(plan["seed"], recorder.user_code.has_file)
+        self._now = recorder.steady_clock.now
         self._cycles, self._longest_cycle = 0, 0.0
         self._interval: dict[str, Any] | None = None  # the whole cycles of the present turn so far
         self._coverage = Coverage(recorder.user_code.has_file, self.look_for_environments)
@@ -67,12 +68,12 @@ class Stopwatch(Task):
     def _time(self, seconds: float, pause_after: float | None) -> Generator[None, None, None]:
         first = self._counts()
         in_earlier_turns = cycle_began = 0.0
-        resumed, cpu_at_cycle_start = perf_counter(), process_time()
+        resumed, cpu_at_cycle_start = self._now(), process_time()
         while True:
             yield
-            if self.at_cycle_start and in_earlier_turns + perf_counter() - resumed >= seconds:
+            if self.at_cycle_start and in_earlier_turns + self._now() - resumed >= seconds:
                 _wait_for_gpu()
-            in_turn = perf_counter() - resumed
+            in_turn = self._now() - resumed
             elapsed = in_earlier_turns + in_turn
             if self.at_cycle_start:
                 self._cycles += 1
@@ -87,10 +88,10 @@ class Stopwatch(Task):
                 _exit(0)
             elif pause_after is not None and in_turn > pause_after:
                 _wait_for_gpu()
-                in_earlier_turns += perf_counter() - resumed
+                in_earlier_turns += self._now() - resumed
                 self._channel.send("timed", position=self.position)
                 pause_after = self._channel.receive()["pause_after"]
-                resumed = perf_counter()
+                resumed = self._now()
 
     def _is_in_closing_demo(self, seconds_without_update: float, cpu_before: float) -> bool:
         """Many scripts end with a few games at a pace that a person can follow. An evaluation keeps the CPU busy."""

@@ -1,5 +1,7 @@
 """How a live run takes its turns. What a fix gains is a matter for the benchmarks."""
 
+import time
+
 from hotloop.verify.messages import Timed, TimePlan, Turn
 from hotloop.verify.script import Script
 from live.verify.editing import subject
@@ -24,3 +26,21 @@ def test_a_script_that_ends_gives_the_cycles_that_it_made(tmp_path):
         answer = trial.receive(Timed, 200)
     assert answer.ended
     assert (answer.interval.work, answer.interval.resets) == (answer.position - 1, 2)
+
+
+def test_the_time_that_capture_spends_building_is_left_out(tmp_path):
+    building = """    if episode == 1:
+        import time
+        from hotloop import hooks
+
+        with hooks.captures.preparing(Corridor.step.__code__):
+            time.sleep(1)
+    if episode == 9_999_999:"""
+    changes = ("10_000_000", "3"), ("    if episode == 9_999_999:", building)
+    with subject("corridor.py", tmp_path, *changes, has_optimizer=False) as found:
+        trial = found.runner.start(Script(found.job), TimePlan())
+        trial.receive(Timed, 200)
+        began = time.perf_counter()
+        trial.send(Turn(1000))
+        answer = trial.receive(Timed, 200)
+        assert 0 < answer.interval.seconds <= time.perf_counter() - began - 1

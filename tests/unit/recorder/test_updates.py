@@ -88,3 +88,13 @@ def test_a_trainer_reports_through_its_hooks_and_its_evaluation_is_not_counted(p
     assert (probed.new_steps(), probed.new_updates()) == (8, 3)
     log = probed.log
     assert log.last(Environment).name == "Made-up" and log.stack(log.last(Environment).node)[-1].phase == "act"
+
+
+def test_builds_stop_the_steady_clock_until_they_are_too_many_to_be_one_off(probed):
+    clock, code = probed.recorder.steady_clock, (lambda: None).__code__
+    start, readings = clock.now(), []
+    for _ in range(100):
+        with hooks.captures.preparing(code):
+            probed.clock.pass_time(1)
+            readings.append(clock.now() - start)
+    assert readings == pytest.approx([0] * 96 + [1, 2, 3, 4])
