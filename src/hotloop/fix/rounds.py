@@ -206,7 +206,7 @@ class Round:
         must_be_faster = finding.rule.kind == "time" and not self._opens_the_way(finding)
         found = self._evaluator.evaluate(version, proposal, must_be_faster)
         if found.timing and finding.rule.kind == "time" and found.timing.high < 1:
-            found = replace(found, objection=found.objection or "it is slower")
+            found = replace(found, objection="it is slower")
         fix = self._fix(finding, proposal, found)
         if found.check and found.check.verdict == "unknown":
             return replace(fix, offered=Version(self._result.version.contents, version.contents))
