@@ -117,7 +117,8 @@ def _findings(comparison: Comparison) -> Iterator[RenderableType]:
         if findings := comparison.only_in(side):
             yield plain(f"Only {words.label(comparison, side)} has", "bold underline")
         for finding in findings:
-            cost = f"wastes {text.percent(finding.share)}" if finding.share >= _WORTH_A_ROW else finding.rule.kind
+            is_about_time = finding.rule.kind == "time" or finding.share >= _WORTH_A_ROW
+            cost = f"wastes {text.percent(finding.share)}" if is_about_time else finding.rule.kind
             place = plain(words.place_in(side, (finding.file, finding.focus_line)), "cyan")
             yield Text("  ").join([plain(finding.rule.name, "bold yellow"), place, plain(cost)])
             yield Padding(plain(finding.evidence), (0, 0, 0, 4), expand=False)
