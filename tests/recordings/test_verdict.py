@@ -148,6 +148,19 @@ def test_a_rising_line_is_named_though_a_faster_machine_hides_it():
     assert "no sign" not in verdict(summary)
 
 
+@pytest.mark.parametrize(("queued_share", "is_blamed"), [(0.0, True), (0.6, False)])
+def test_lines_that_all_slow_alike_are_not_blamed_on_crowded_cores(queued_share, is_blamed):
+    def slowdown(tick):
+        return 1 + 0.5 * (tick >= 150)
+
+    summary = run(
+        lambda tick: {stack: seconds * slowdown(tick) for stack, seconds in USUAL.items()},
+        ticks=300,
+        queued_seconds=lambda tick: queued_share * sum(USUAL.values()) * slowdown(tick),
+    )
+    assert (summary.profile.trend.speed.slowed_from is not None) == is_blamed
+
+
 def test_a_run_that_lost_its_core_does_not_blame_a_line():
     summary = run(
         lambda tick: {stack: seconds * (1 + (tick >= 200)) for stack, seconds in USUAL.items()},

@@ -23,6 +23,7 @@ _NOISE = 1.1  # a part's cost may differ this much from the next one's by chance
 _SMALLEST_SHARE = 0.05  # of the late time
 _FEWEST_SAMPLED_SECONDS = 0.1
 _SMALLEST_STEADY_SHARE = 0.03
+_CROWDED_SHARE = 0.3  # of the time, spent waiting for a core
 
 Place = tuple[str, int]
 
@@ -117,13 +118,17 @@ def _rising_costs(parts: list[_Part], is_long: bool) -> list[RisingCost]:
 
 
 def _speed_change(parts: list[_Part], has_rising_line: bool) -> SpeedChange:
-    """A line that is known to climb lets a smaller fall in speed count."""
+    """A line that is known to climb lets a smaller fall in speed count.
+
+    On crowded cores only such a line counts, since the other programs also slow the time in which the job does run.
+    """
     speeds = [part.units / part.span.seconds for part in parts]
     first, last = _early(speeds), _late(speeds)
     work = [part.seconds - part.acting_seconds for part in parts]
     is_slower = first > _SMALLEST_RISE * last
     is_explained = has_rising_line and first > _NOISE * last
-    if not is_explained and not (is_slower and _climbs_by_every_measure(parts, work)):
+    is_crowded = _late([part.span.queued_share for part in parts]) >= _CROWDED_SHARE
+    if not is_explained and (is_crowded or not (is_slower and _climbs_by_every_measure(parts, work))):
         shares = [1 - part.span.queued_share for part in parts]
         return SpeedChange(first, last, None, is_slower and _early(shares) > _SMALLEST_RISE * _late(shares))
     costs = _ratios(work, [part.units for part in parts])
